@@ -1,16 +1,21 @@
 """Labelled photographs, in the public sets' own layouts or as `images/` beside `labels/`."""
 
+import glob
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import cv2
 import numpy as np
 
 from magnet.errors import InputError
-from magnet.images import StrPath, is_image, list_images, read_image
+from magnet.images import StrPath, read_image
+from magnet.listing import is_image, list_images
+
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -19,19 +24,24 @@ class Sample:
     label: Path
     subject: str  # photographs of one subject stay on one side of a validation split
     split: str | None  # "train" or "test"; None in a set that publishes no split
+    second_label: Path | None = None  # by a second observer
+    fov_mask: Path | None = None
 
     def load(self) -> tuple[np.ndarray, np.ndarray]:
         """The RGB photograph and its boolean label."""
-        photograph, drawn = read_image(self.image), read_image(self.label)
-        grey = np.maximum(np.maximum(drawn[..., 0], drawn[..., 1]), drawn[..., 2])
-        height, width = photograph.shape[:2]
+        photograph = read_image(self.image)
+        return photograph, self.read_drawing(self.label, photograph.shape)
+
+    def read_drawing(self, path: Path, shape: tuple[int, ...]) -> np.ndarray:
+        """A label or FOV mask as a boolean array, for a photograph of `shape`."""
+        red, green, blue = cv2.split(read_image(path))
+        grey, (height, width) = cv2.max(cv2.max(red, green), blue), shape[:2]
         if max(abs(grey.shape[0] - height), abs(grey.shape[1] - width)) > 1:
             raise InputError(
-                f"{self.label} is {grey.shape[1]}x{grey.shape[0]}, but {self.image} is "
-                f"{width}x{height}"
+                f"{path} is {grey.shape[1]}x{grey.shape[0]}, but {self.image} is {width}x{height}"
             )
         grey = cv2.resize(grey, (width, height), interpolation=cv2.INTER_NEAREST)
-        return photograph, grey > grey.max() // 2  # reads 0/1, 0/255 and JPEG labels alike
+        return grey > grey.max() // 2  # reads 0/1, 0/255 and JPEG labels alike
 
 
 @dataclass(frozen=True)
@@ -68,6 +78,9 @@ class _Layout:
     label_stem: Callable[[str], str] = str
     split: Callable[[str], str | None] = lambda stem: None
     subject: Callable[[str], str] = str
+    # Files that a copy may lack, as patterns of the stem and of its part before any "_".
+    second_label: str | None = None
+    fov_mask: str | None = None
 
 
 def _fives(folder: str, split: str | None) -> _Layout:
@@ -87,6 +100,8 @@ def _drive(folder: str, split: str) -> _Layout:
         f"{folder}/1st_manual",
         label_stem=lambda stem: f"{stem.split('_')[0]}_manual1",
         split=lambda stem: split,
+        second_label=f"{folder}/2nd_manual/{{number}}_manual2.*",
+        fov_mask=f"{folder}/mask/{{stem}}_mask.*",
     )
 
 
@@ -101,6 +116,7 @@ _LAYOUTS = (
         lambda stem: f"{stem}_1stHO",
         lambda stem: "train" if _number(stem) <= 10 else "test",
         _without_eye,
+        second_label="{stem}_2ndHO.*",
     ),
     _Layout(
         "HRF",
@@ -108,6 +124,7 @@ _LAYOUTS = (
         "manual1",
         r"\d\d_(h|g|dr)",
         split=lambda stem: "train" if _number(stem) <= 5 else "test",
+        fov_mask="mask/{stem}_mask.*",
     ),
     _Layout(
         "STARE",
@@ -116,6 +133,7 @@ _LAYOUTS = (
         r"im\d{4}",
         lambda stem: f"{stem}.ah",
         lambda stem: "train" if _number(stem) < _STARE_FIRST_TEST else "test",
+        second_label="labels-vk/{stem}.vk.*",
     ),
     _fives(".", None),
     _fives("train", "train"),
@@ -155,6 +173,11 @@ def photographs_in(folder: Path, split: str) -> list[Path]:
     return found
 
 
+def spread(items: Sequence[Item], most: int) -> list[Item]:
+    """Up to `most` of the items, evenly spaced."""
+    return [items[round(place)] for place in np.linspace(0, len(items) - 1, min(most, len(items)))]
+
+
 def _read_layout(root: Path, layout: _Layout) -> list[Sample]:
     images, labels = root / layout.images, root / layout.labels
     if not (images.is_dir() and labels.is_dir()):
@@ -172,7 +195,16 @@ def _read_layout(root: Path, layout: _Layout) -> list[Sample]:
                 f"{image} needs one label named {wanted}.* in {labels}; "
                 f"found {len(by_stem[wanted])}"
             )
+        stem = image.stem
+        extras = (_find(root, pattern, stem) for pattern in (layout.second_label, layout.fov_mask))
         samples.append(
-            Sample(image, by_stem[wanted][0], layout.subject(image.stem), layout.split(image.stem))
+            Sample(image, by_stem[wanted][0], layout.subject(stem), layout.split(stem), *extras)
         )
     return samples
+
+
+def _find(root: Path, pattern: str | None, stem: str) -> Path | None:
+    if pattern is None:
+        return None
+    names = {"stem": glob.escape(stem), "number": glob.escape(stem.split("_")[0])}
+    return min(filter(is_image, root.glob(pattern.format(**names))), default=None)

@@ -6,9 +6,23 @@ from typing import Any
 
 from magnet.errors import ModelError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MIN_DIAMETER, MAX_DIAMETER = 96, 4096
 WINDOW_CELLS = 3  # channel attention pools over this many cells a side
+
+# The paper's networks, as (encoder, skip connection, whether MFF closes the network).
+VARIANTS = {
+    "magnet": ("hcf", "gae", True),
+    "unet": ("plain", "plain", False),
+    "no-hcf": ("plain", "gae", True),
+    "no-gae": ("hcf", "plain", True),
+    "no-mff": ("hcf", "gae", False),
+    "se": ("hcf", "se", True),
+    "cbam": ("hcf", "cbam", True),
+    "gc": ("hcf", "gc", True),
+    "attention-unet": ("plain", "gated", False),
+    "sa-unet": ("dropblock", "plain", False),
+}
 
 
 @dataclass(frozen=True)
@@ -19,6 +33,7 @@ class NetworkConfig:
     stem_stride: int = 1
     head_width: int = 16
     drop_rate: float = 0.02
+    variant: str = "magnet"
 
     @property
     def cell(self) -> int:
@@ -33,7 +48,7 @@ class NetworkConfig:
     @property
     def halo(self) -> int:
         """No output pixel of a cell depends on input further than this from the cell."""
-        return 7 * self.cell
+        return (8 if self.variant == "cbam" else 7) * self.cell
 
 
 @dataclass(frozen=True)
@@ -73,6 +88,7 @@ class ModelSpec:
                     int(network["stem_stride"]),
                     int(network["head_width"]),
                     float(network["drop_rate"]),
+                    "magnet" if stored["format_version"] == 1 else str(network["variant"]),
                 ),
                 preprocessing=Preprocessing(
                     int(steps["diameter"]),
@@ -91,6 +107,8 @@ class ModelSpec:
             raise ModelError(
                 f"{source}: threshold {spec.threshold} or diameter {diameter} is out of range"
             )
+        if spec.network.variant not in VARIANTS:
+            raise ModelError(f"{source}: no network is called {spec.network.variant!r}")
         return spec
 
 

@@ -3,7 +3,7 @@ import torch
 
 from magnet import ModelError
 from magnet.models import SHIPPED, find_model
-from magnet.network.blocks import ChannelAttention, DropBlock
+from magnet.network.blocks import DropBlock, GroupedAttention
 from magnet.network.folding import fold
 from magnet.network.model import MAGNet
 from magnet.network.weights import load_network, read_tensors, write_tensors
@@ -15,8 +15,9 @@ def shipped(request):
     return load_network(find_model(request.param).weights)
 
 
-def test_has_the_papers_size(shipped):
-    assert 550_000 < sum(p.numel() for p in shipped[0].parameters()) < 650_000
+def test_has_the_papers_size():
+    network, _ = load_network(find_model("base").weights)
+    assert 550_000 < sum(p.numel() for p in network.parameters()) < 650_000
 
 
 def test_every_parameter_gets_a_gradient(shipped):
@@ -38,12 +39,12 @@ def test_folding_changes_nothing(shipped, cells):
 
 
 def test_attention_is_global_on_a_patch_and_slides_over_a_frame():
-    attention, frame = ChannelAttention(16, cell=16), torch.rand(1, 16, 96, 128)
+    attention, frame = GroupedAttention(16, cell=16), torch.rand(1, 16, 96, 128)
     patch = frame[..., 32:80, 64:112]
     pooled = (patch.mean((2, 3), keepdim=True), patch.amax((2, 3), keepdim=True))
     expected = sum(attention.mlp(values).sigmoid() for values in pooled)
-    torch.testing.assert_close(attention(patch), expected)
-    torch.testing.assert_close(attention(frame)[..., 2:3, 4:5], expected)
+    torch.testing.assert_close(attention.score(patch), expected)
+    torch.testing.assert_close(attention.score(frame)[..., 2:3, 4:5], expected)
 
 
 def test_the_halo_covers_all_that_a_cell_sees(shipped):

@@ -50,13 +50,15 @@ def test_tiles_cover_any_image_with_bounded_shapes(seed):
 @pytest.mark.parametrize("turns", [0, 1])
 def test_tiles_leave_no_seam(name, turns):
     network, spec = load_network(find_model(name).weights)
-    image = np.rot90(np.random.default_rng(0).random((100, 1000), np.float32), turns)
+    image = np.rot90(
+        np.random.default_rng(0).random((100, 120 * spec.network.halo // 28), np.float32), turns
+    )
 
     @torch.no_grad()
     def infer(tile):
         return network(torch.from_numpy(tile)).numpy()
 
-    tiled = dense_logits(infer, image, spec.network, max_tile=640)
+    tiled = dense_logits(infer, image, spec.network, max_tile=20 * spec.network.cell)
     np.testing.assert_allclose(tiled, dense_logits(infer, image, spec.network), atol=1e-4)
 
 

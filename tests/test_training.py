@@ -1,11 +1,25 @@
+import subprocess
+import sys
+from dataclasses import replace
+from xml.etree import ElementTree
+
+import numpy as np
 import pytest
+import torch
 from helpers import dice, magnet, write_set
 
 from magnet import Segmenter
 from magnet.datasets import open_dataset
 from magnet.network.weights import read_tensors
+from magnet.spec import Preprocessing
 from magnet.training import loop
-from magnet.training.sampling import split_by_subject
+from magnet.training.optimiser import Optimiser
+from magnet.training.patches import PatchSampler
+from magnet.training.planning import Options, make_plan
+from magnet.training.processes import Team
+from magnet.training.recipes import RECIPES
+from magnet.training.sampling import CropSampler
+from magnet.training.splitting import split_by_subject
 
 
 @pytest.fixture(scope="module")
@@ -15,19 +29,24 @@ def labelled(tmp_path_factory, eye, eye_mask):
 
 
 def test_a_short_run_learns_and_can_be_used(labelled, tmp_path, eye, eye_mask):
-    output = magnet("train", labelled, "-o", tmp_path, "--recipe", "fast", "--steps", 60)
+    output = magnet(
+        "train", labelled, "-o", tmp_path, "--recipe", "fast", "--steps", 80, "--batch", 3
+    )
     assert "100%" in output
     with Segmenter(tmp_path) as segmenter:
         assert dice(segmenter.segment(eye).mask, eye_mask) > 0.6
     assert f"threshold {segmenter.spec.threshold}" in output
+    assert "validation Dice" in "".join(
+        ElementTree.parse(tmp_path / "curves.svg").getroot().itertext()
+    )
     assert b"Ann_L" not in (tmp_path / "model.safetensors").read_bytes()
     assert "already holds a run" in magnet("train", labelled, "-o", tmp_path, status=2)
 
 
 def test_fine_tuning_keeps_the_architecture_and_what_was_learnt(labelled, tmp_path):
-    magnet("train", labelled, "-o", tmp_path, "--from", "fast", "--minutes", 0.02)
+    output = magnet("train", labelled, "-o", tmp_path, "--from", "fast", "--minutes", 0.02)
     spec = read_tensors(tmp_path / "model.safetensors")[1]
-    assert spec.network.stem_stride == 2
+    assert spec.network.stem_stride == 4 and "before fine-tuning, 0.9" in output
     assert spec.training["progress"]["validation_dice"] > 0.85
 
 
@@ -36,12 +55,12 @@ def test_an_interrupted_run_resumes(labelled, tmp_path):
         if progress.steps == 3:
             raise KeyboardInterrupt
 
-    options = {"recipe": "fast", "steps": 5}
+    options = Options("fast", steps=5, diameter=256)
     with pytest.raises(KeyboardInterrupt):
-        loop.train([labelled], tmp_path, checkpoint_seconds=0, on_step=interrupt, **options)
+        loop.train([labelled], tmp_path, options, checkpoint_seconds=0, on_step=interrupt)
     assert "same arguments" in magnet("train", labelled, "-o", tmp_path, "--resume", status=2)
     seen = []
-    loop.train([labelled], tmp_path, resume=True, on_step=lambda p: seen.append(p.steps), **options)
+    loop.train([labelled], tmp_path, options, resume=True, on_step=lambda p: seen.append(p.steps))
     assert seen == [4, 5]
 
 
@@ -59,3 +78,84 @@ def test_training_never_sees_a_test_photograph(data):
     training, validation = split_by_subject(datasets, 0)
     assert (len(training), len(validation)) == (49, 6)
     assert "test" not in {sample.split for sample in training + validation}
+
+
+TINY = Options("fast", steps=2, batch=2, diameter=192)
+
+
+def test_a_seed_decides_the_weights(labelled, tmp_path):
+    heads = []
+    for number, seed in enumerate((1, 1, 2)):
+        loop.train([labelled], tmp_path / str(number), replace(TINY, seed=seed), device="cpu")
+        heads.append(read_tensors(tmp_path / str(number) / "model.safetensors")[0]["head.weight"])
+    assert torch.equal(heads[0], heads[1]) and not torch.equal(heads[0], heads[2])
+
+
+def test_mixed_precision_skips_steps_that_are_not_finite(labelled, tmp_path, monkeypatch):
+    draw, factors = CropSampler.batch, iter([1, torch.nan, 1, 1])
+    monkeypatch.setattr(CropSampler, "batch", lambda s: (draw(s)[0] * next(factors), draw(s)[1]))
+    spec = loop.train([labelled], tmp_path, replace(TINY, precision="bf16", batch=1))
+    assert (spec.training["precision"], spec.training["progress"]["skipped"]) == ("bf16", 1)
+    tensors, _ = read_tensors(tmp_path / "checkpoint.safetensors")
+    assert all(tensor.isfinite().all() for tensor in tensors.values())
+
+
+def test_two_processes_share_one_run(labelled, tmp_path):
+    launch = ["-m", "torch.distributed.run", "--nproc-per-node", "2", "--nnodes", "1"]
+    launch += [
+        "--rdzv-backend",
+        "c10d",
+        "--rdzv-endpoint",
+        "127.0.0.1:0",
+        "--local-addr",
+        "127.0.0.1",
+    ]
+    options = ["--recipe", "fast", "--minutes", "0.02", "--diameter", "192", "--device", "cpu"]
+    command = [sys.executable, *launch, "-m", "magnet", "train", labelled, "-o", tmp_path, *options]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0 and done.stdout.count("next:") == 1, done.stderr
+    spec = read_tensors(tmp_path / "model.safetensors")[1]
+    assert spec.training["batch"] == 2 * RECIPES["fast"].batch
+
+
+def test_crops_line_up_with_their_labels(tmp_path, eye):
+    drawn = np.indices(eye.shape[:2]).sum(0) // 23 % 2 > np.indices(eye.shape[:2])[0] // 90 % 2
+    striped = np.where(drawn[..., None], eye // 3, eye)
+    samples = open_dataset(write_set(tmp_path, striped, drawn, "ab")).samples
+    sampler = CropSampler(samples, RECIPES["base"], Preprocessing(320), torch.device("cpu"), [0])
+    for _ in range(6):
+        images, labels = sampler.batch()
+        lit, labels = images > 0, torch.nn.functional.avg_pool2d(labels, 2)
+        assert np.corrcoef(images[lit], labels[lit])[0, 1] < -0.6
+
+
+def test_sampling_reads_no_value_on_the_host(labelled):
+    """Meta tensors have none to give, so on a GPU nothing would wait for one."""
+    samples, meta = open_dataset(labelled).samples[:1], torch.device("meta")
+    images, labels = CropSampler(samples, RECIPES["fast"], Preprocessing(192), meta, [0]).batch()
+    assert (images.device, labels.device) == (meta, meta)
+
+
+@pytest.mark.parametrize(
+    ("name", "count", "batch", "diameter"), [("CHASE_DB1", 20, 128, 920), ("STARE", 10, 64, 650)]
+)
+def test_the_papers_recipe(data, name, count, batch, diameter):
+    team = Team(torch.device("cpu"))
+    plan = make_plan("run", [open_dataset(data / name)], Options("paper"), None, team)
+    assert (len(plan.training), plan.recipe.batch, plan.spec.threshold) == (count, batch, 0.48)
+    assert plan.spec.training["budget"]["steps"] * batch == 100 * 104_800
+    assert plan.spec.preprocessing.diameter == pytest.approx(diameter, rel=0.01)
+    common = plan.training[:1], plan.recipe, plan.spec.preprocessing, team.device, 0
+    straight, resumed = PatchSampler(*common, 0, batch), PatchSampler(*common, batch, batch)
+    assert straight.batch()[0].shape == (batch, 1, 48, 48)
+    assert torch.equal(straight.batch()[0], resumed.batch()[0])
+
+
+def test_the_papers_optimiser_is_adam():
+    ours, theirs = (torch.nn.Parameter(torch.ones(16, 16, 3, 3)) for _ in range(2))
+    optimiser, adam = Optimiser([ours], 0.05, adam=True), torch.optim.Adam([theirs], 1e-3)
+    for count in range(1, 6):
+        ours.grad = theirs.grad = torch.randn_like(ours)
+        optimiser.step(1e-3, count)
+        adam.step()
+    torch.testing.assert_close(ours, theirs)

@@ -1,4 +1,4 @@
-"""The paper's blocks. docs/network.md lists the readings chosen where its text is silent."""
+"""The paper's blocks. docs/design.md lists the readings chosen where its text is silent."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from magnet.spec import WINDOW_CELLS
 
 
 def conv_unit(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
-    conv = nn.Conv2d(inputs, outputs, kernel, stride, (kernel - 1) // 2, bias=False)
+    conv = nn.Conv2d(inputs, outputs, kernel, stride, (kernel - stride + 1) // 2, bias=False)
     return nn.Sequential(conv, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 
 
@@ -23,6 +23,25 @@ def up_unit(inputs: int, outputs: int) -> nn.Sequential:
 
 def double_conv(inputs: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(conv_unit(inputs, outputs), conv_unit(outputs, outputs))
+
+
+def channel_mlp(channels: int) -> nn.Sequential:
+    return nn.Sequential(
+        nn.Conv2d(channels, channels // 4, 1), nn.ReLU(), nn.Conv2d(channels // 4, channels, 1)
+    )
+
+
+def window_mean(x: Tensor, cell: int) -> Tensor:
+    return F.avg_pool2d(F.avg_pool2d(x, cell), WINDOW_CELLS, stride=1)
+
+
+def window_peak(x: Tensor, cell: int) -> Tensor:
+    return F.max_pool2d(F.max_pool2d(x, cell), WINDOW_CELLS, stride=1)
+
+
+def for_each_cell(windows: Tensor) -> Tensor:
+    """Border cells take the nearest window that fits in the input."""
+    return F.pad(windows, [WINDOW_CELLS // 2] * 4, "replicate")
 
 
 def _double_size(x: Tensor) -> Tensor:
@@ -90,50 +109,53 @@ class HCF(nn.Sequential):
         )
 
 
-class ChannelAttention(nn.Module):
-    """Channel weights for each window of 3x3 cells. A patch is one window, so pooled globally."""
+def gate_cells(x: Tensor, windows: Tensor, cell: int) -> Tensor:
+    """Scales each cell of a feature map by its window's channel weights."""
+    # One row of weights is broadcast down each row of cells, so they are never built in full.
+    # Training and INT8 runtimes keep channels last, where the permutations cost nothing.
+    _, channels, height, width = x.shape
+    row = F.interpolate(for_each_cell(windows), scale_factor=(1.0, float(cell)), mode="nearest")
+    row = row.permute(0, 2, 3, 1).reshape(-1, 1, width * channels)
+    gated = x.permute(0, 2, 3, 1).reshape(-1, cell, width * channels) * row
+    return gated.reshape(-1, height, width, channels).permute(0, 3, 1, 2)
+
+
+class CellAttention(nn.Module):
+    """Weighs GAE's two scales over windows of 3x3 cells. A patch is one window, so is global."""
+
+    def __init__(self, mlp: nn.Module, cell: int) -> None:
+        super().__init__()
+        self.mlp, self.cell = mlp, cell
+
+
+class GroupedAttention(CellAttention):
+    """The paper's own: the two scales compete for each channel."""
 
     def __init__(self, channels: int, cell: int) -> None:
-        super().__init__()
-        self.cell = cell
-        self.mlp = nn.Sequential(
-            nn.Conv2d(channels, channels // 4, 1), nn.ReLU(), nn.Conv2d(channels // 4, channels, 1)
-        )
+        super().__init__(channel_mlp(channels), cell)
 
-    def forward(self, x: Tensor) -> Tensor:
-        mean = F.avg_pool2d(F.avg_pool2d(x, self.cell), WINDOW_CELLS, stride=1)
-        peak = F.max_pool2d(F.max_pool2d(x, self.cell), WINDOW_CELLS, stride=1)
+    def score(self, x: Tensor) -> Tensor:
+        mean, peak = window_mean(x, self.cell), window_peak(x, self.cell)
         return torch.sigmoid(self.mlp(mean)) + torch.sigmoid(self.mlp(peak))
 
-
-class CellGate(nn.Module):
-    """Scales each cell of a feature map by that cell's channel weights."""
-
-    def __init__(self, cell: int) -> None:
-        super().__init__()
-        self.cell = cell
-
-    def forward(self, x: Tensor, weights: Tensor) -> Tensor:
-        return x * F.interpolate(weights, scale_factor=float(self.cell), mode="nearest")
+    def forward(self, low: Tensor, high: Tensor) -> Tensor:
+        share = torch.sigmoid(self.score(low) - self.score(high))  # a softmax of two
+        return gate_cells(torch.cat([low, high], 1), torch.cat([share, 1 - share], 1), self.cell)
 
 
 class GAE(nn.Module):
     """Grouped attention enhancement: a skip connection guided by the next level down."""
 
-    def __init__(self, channels: int, deeper: int, cell: int) -> None:
+    def __init__(self, channels: int, deeper: int, attention: nn.Module) -> None:
         super().__init__()
         self.low = conv_unit(channels, channels)
         self.high = up_unit(deeper, channels)
-        self.attention = ChannelAttention(channels, cell)
-        self.gate = CellGate(cell)
+        self.attention = attention
         self.mix = nn.Conv2d(2 * channels, channels, 1)
 
     def forward(self, shallow: Tensor, deep: Tensor) -> Tensor:
-        low, high = self.low(shallow), self.high(deep)
-        share = torch.sigmoid(self.attention(low) - self.attention(high))  # softmax of two scales
-        # Border cells take the nearest window that fits in the input.
-        weights = F.pad(torch.cat([share, 1 - share], 1), [WINDOW_CELLS // 2] * 4, "replicate")
-        return F.relu(self.mix(self.gate(torch.cat([low, high], 1), weights)) + low)
+        low = self.low(shallow)
+        return F.relu(self.mix(self.attention(low, self.high(deep))) + low)
 
 
 class MFF(nn.Module):

@@ -4,10 +4,9 @@ import copy
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 from torch.nn.utils import fuse_conv_bn_eval
 
-from magnet.network.blocks import CellGate, DilatedDepthwise, DropBlock, SpatialAttention
+from magnet.network.blocks import DilatedDepthwise, DropBlock, SpatialAttention
 
 _BLOCK = 4
 
@@ -24,10 +23,8 @@ def _rewrite(module: nn.Module) -> nn.Module:
     if isinstance(module, DilatedDepthwise):
         merged = _merge_dilations(module)
         return _by_blocks(merged.weight, None) if merged.out_channels == 1 else merged
-    if isinstance(module, SpatialAttention):
+    if type(module) is SpatialAttention:
         return _FoldedSpatialAttention(module)
-    if isinstance(module, CellGate):
-        return _RowGate(module.cell)
     if isinstance(module, nn.Sequential) and isinstance(module[1], nn.BatchNorm2d):
         conv, norm, rest = module[0], module[1], list(module)[2:]
         assert isinstance(norm, nn.BatchNorm2d)
@@ -87,24 +84,10 @@ def _as_pointwise(conv: nn.ConvTranspose2d) -> nn.Conv2d:
     return pointwise
 
 
-# INT8 runtimes keep channels last, so the outer permutations in these two cost them nothing.
-
-
 class _Interleave(nn.Module):
-    """Spreads four groups of channels over 2x2 pixels."""
+    """Spreads four groups of channels over 2x2 pixels. INT8 runtimes skip the permutations."""
 
     def forward(self, x: Tensor) -> Tensor:
         _, channels, height, width = x.shape
         halves = x.permute(0, 2, 3, 1).reshape(-1, width, 2, channels // 2).transpose(1, 2)
         return halves.reshape(-1, 2 * height, 2 * width, channels // 4).permute(0, 3, 1, 2)
-
-
-class _RowGate(CellGate):
-    """Broadcasts one row of weights down each row of cells, so they are never built in full."""
-
-    def forward(self, x: Tensor, weights: Tensor) -> Tensor:
-        _, channels, height, width = x.shape
-        row = F.interpolate(weights, scale_factor=(1.0, float(self.cell)), mode="nearest")
-        row = row.permute(0, 2, 3, 1).reshape(-1, 1, width * channels)
-        gated = x.permute(0, 2, 3, 1).reshape(-1, self.cell, width * channels) * row
-        return gated.reshape(-1, height, width, channels).permute(0, 3, 1, 2)

@@ -1,13 +1,22 @@
 """The whole network, under one config."""
 
+from functools import partial
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from magnet.network import blocks, rivals
 from magnet.network.blocks import GAE, HCF, MFF, conv_unit, double_conv, up_unit
-from magnet.spec import NetworkConfig
+from magnet.spec import VARIANTS, NetworkConfig
+
+_ATTENTION = {
+    "gae": blocks.GroupedAttention,
+    "se": rivals.SqueezeExcitation,
+    "cbam": rivals.CBAM,
+    "gc": rivals.GlobalContext,
+}
 
 
 class MAGNet(nn.Module):
@@ -15,22 +24,28 @@ class MAGNet(nn.Module):
 
     def __init__(self, config: NetworkConfig) -> None:
         super().__init__()
-        widths, stride = config.widths, config.stem_stride
-        strided = stride > 1
+        widths, stride, rate = config.widths, config.stem_stride, config.drop_rate
+        encoder, skip, fused = VARIANTS[config.variant]
+        strided, dropped = stride > 1, encoder == "dropblock"
+        level = partial(rivals.dropped_convs, rate=rate) if dropped else double_conv
         self.stem = conv_unit(1, widths[0], 2 * stride, stride) if strided else nn.Identity()
         self.encoder = nn.ModuleList(
-            HCF(inputs, outputs, config.drop_rate)
+            HCF(inputs, outputs, rate) if encoder == "hcf" else level(inputs, outputs)
             for inputs, outputs in pairwise((widths[0] if strided else 1, *widths[:-1]))
         )
-        self.bottleneck = double_conv(widths[-2], widths[-1])
+        self.bottleneck = level(widths[-2], widths[-1])
+        if dropped:
+            self.bottleneck.insert(2, rivals.BottleneckAttention(widths[-1]))
         self.skips = nn.ModuleList(
-            GAE(width, deeper, config.cell // stride >> level)
-            for level, (width, deeper) in enumerate(pairwise(widths))
+            GAE(width, deeper, _ATTENTION[skip](width, config.cell // stride >> depth))
+            for depth, (width, deeper) in enumerate(pairwise(widths))
+            if skip in _ATTENTION
         )
+        self.gates = nn.ModuleList(rivals.AttentionGate(w) for w in widths[:-1] if skip == "gated")
         self.ups = nn.ModuleList(up_unit(deeper, width) for width, deeper in pairwise(widths))
-        self.decoder = nn.ModuleList(double_conv(2 * width, width) for width in widths[:-1])
-        self.fusion = MFF(widths[::-1], config.head_width)
-        self.head = nn.Conv2d(config.head_width + widths[0], stride**2, 1)
+        self.decoder = nn.ModuleList(level(2 * width, width) for width in widths[:-1])
+        self.fusion = MFF(widths[::-1], config.head_width) if fused else None
+        self.head = nn.Conv2d(fused * config.head_width + widths[0], stride**2, 1)
         self.unstem = nn.PixelShuffle(stride) if strided else nn.Identity()
         assert self.head.bias is not None
         nn.init.constant_(self.head.bias, -2.0)  # about a tenth of a retina is vessel
@@ -45,6 +60,14 @@ class MAGNet(nn.Module):
 
         decoded = [encoded[-1]]
         for level in reversed(range(len(self.decoder))):
-            skip = self.skips[level](encoded[level], encoded[level + 1])
-            decoded.append(self.decoder[level](torch.cat([skip, self.ups[level](decoded[-1])], 1)))
-        return self.unstem(self.head(torch.cat([self.fusion(decoded), decoded[-1]], 1)))
+            skip = encoded[level]
+            if self.skips:
+                skip = self.skips[level](skip, encoded[level + 1])
+            up = self.ups[level](decoded[-1])
+            if self.gates:
+                skip = self.gates[level](skip, up)
+            decoded.append(self.decoder[level](torch.cat([skip, up], 1)))
+        x = decoded[-1]
+        if self.fusion is not None:
+            x = torch.cat([self.fusion(decoded), x], 1)
+        return self.unstem(self.head(x))

@@ -1,57 +1,83 @@
-"""Makes one photograph look as if another camera had taken it, of another patient."""
+"""Makes one photograph look as if another camera had taken it, of another patient.
 
-import cv2
+Pixels stay on their device. Only the settings are drawn on the host, so nothing waits for a GPU.
+"""
+
+import math
+
 import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
 
-from magnet.runtime.preprocess import to_grey
+from magnet.images import GREY
+from magnet.runtime.on_device.fov import count_up
+
+_JPEG_BLOCK = 8
 
 
-def augment(rgb: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """8-bit grey from 8-bit RGB, with random colour, lighting, lesions, focus and noise."""
-    grey = to_grey(cv2.LUT(rgb, _colour_curves(rng))).astype(np.float32)
-    if rng.random() < 0.5:
-        _add_lesions(grey, rng)
-    if rng.random() < 0.5:
-        grey *= np.exp(0.2 * _smooth_field(grey.shape, 4, rng))
-    if rng.random() < 0.3:  # haze
-        haze = rng.uniform(0, 0.55)
-        grey = (1 - haze) * grey + np.float32(haze * 1.3) * grey.mean()
-    if rng.random() < 0.45:  # defocus, or a camera's sharpening
-        blurred = cv2.GaussianBlur(grey, (0, 0), rng.uniform(0.4, 1.4))
-        grey += (blurred - grey) * rng.choice([1.0, 1.0, 1.0, -0.7]).item()
+def augment(rgb: Tensor, rng: np.random.Generator) -> Tensor:
+    """Grey (S, S) from RGB (3, S, S), both 0-255, with random colour, light, lesions and flaws."""
+    gains = np.exp(rng.normal(0, 0.12) + rng.normal(0, 0.15, 3))
+    grey = torch.zeros_like(rgb[0])
+    for plane, gain, share in zip(rgb, gains, GREY, strict=True):
+        grey.add_((plane * gain).clamp_max_(255), alpha=share)
+    grey = 255 * (grey / 255 + 1e-6).log_().mul_(math.exp(rng.normal(0, 0.15))).exp_()
     if rng.random() < 0.4:
-        noise = rng.standard_normal(grey.shape, np.float32) * rng.uniform(0, 0.05) * grey.mean()
-        grey += cv2.GaussianBlur(noise, (0, 0), rng.uniform(0.4, 1.0))
-    result = grey.clip(0, 255).round().astype(np.uint8)
-    if rng.random() < 0.2:
-        quality = (cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(60, 95)))
-        return np.asarray(cv2.imdecode(cv2.imencode(".jpg", result, quality)[1], 0))
-    return result
+        _add_lesions(grey, rng)
+    if rng.random() < 0.4:
+        grey *= torch.exp(0.2 * smooth_field(grey, 4))
+    if rng.random() < 0.25:  # haze, which glare makes uneven
+        haze = rng.uniform(0, 0.5) * torch.sigmoid(1 + rng.uniform(0, 3) * smooth_field(grey, 3))
+        grey += haze * (rng.uniform(1.3, 2.2) * grey.mean() - grey)
+    if rng.random() < 0.3:  # defocus, or a camera's sharpening
+        grey.lerp_(blur(grey, rng.uniform(0.4, 1.3)), rng.choice([1.0, 1.0, -0.7]).item())
+    if rng.random() < 0.3:
+        noise = blur(torch.randn_like(grey), rng.uniform(0.4, 1.0))
+        grey += noise * (rng.uniform(0, 0.05) * grey.mean())
+    if rng.random() < 0.15:
+        grey = _compress(grey, rng.uniform(1, 6))
+    return grey.clamp_(0, 255)
 
 
-def _colour_curves(rng: np.random.Generator) -> np.ndarray:
-    gains = np.exp(rng.normal(0, 0.15) + rng.normal(0, 0.2, 3))
-    gammas = np.exp(rng.normal(0, 0.15) + rng.normal(0, 0.1, 3))
-    curves = 255 * gains * np.linspace(0, 1, 256)[:, None, None] ** gammas
-    return curves.clip(0, 255).round().astype(np.uint8)
+def smooth_field(like: Tensor, knots: int) -> Tensor:
+    coarse = torch.randn(1, 1, knots, knots, device=like.device)
+    return F.interpolate(coarse, like.shape, mode="bicubic")[0, 0]
 
 
-def _smooth_field(shape: tuple[int, ...], knots: int, rng: np.random.Generator) -> np.ndarray:
-    coarse = rng.standard_normal((knots, knots), np.float32)
-    return cv2.resize(coarse, shape[::-1], interpolation=cv2.INTER_CUBIC)
+def blur(image: Tensor, sigma: float) -> Tensor:
+    reach = math.ceil(2.5 * sigma)
+    taps = np.exp(-0.5 * (np.arange(-reach, reach + 1) / sigma) ** 2)
+    wide = F.pad(image[None], [reach] * 4, "replicate")[0]
+    for axis, length in enumerate(image.shape):
+        total = torch.zeros_like(wide.narrow(axis, 0, length))
+        for offset, tap in enumerate(taps / taps.sum()):
+            total.add_(wide.narrow(axis, offset, length), alpha=tap)
+        wide = total
+    return wide
 
 
-def _add_lesions(grey: np.ndarray, rng: np.random.Generator) -> None:
+def _add_lesions(grey: Tensor, rng: np.random.Generator) -> None:
     """Clusters of bright or dark blots, whose edges and gaps must not pass for vessels."""
     for _ in range(rng.integers(2, 10)):
-        side = int(min(grey.shape) * rng.uniform(0.08, 0.35)) + 1
-        top, left = (rng.integers(length - side + 1) for length in grey.shape)
+        side = int(len(grey) * rng.uniform(0.08, 0.35)) + 1
+        top, left = rng.integers(len(grey) - side + 1, size=2)
         region = grey[top : top + side, left : left + side]
-        bump = np.hanning(side).astype(np.float32)
-        field = _smooth_field(region.shape, max(2, int(side / rng.uniform(4, 22))), rng)
-        field += 0.3 * _smooth_field(region.shape, max(2, side // 4), rng)
-        field += 2.5 * (np.outer(bump, bump) - 1) - rng.uniform(0, 1)
-        blots = (field * rng.uniform(0.7, 4)).clip(0, 1)
-        region *= 1 + blots * (
-            rng.uniform(0.1, 0.7) if rng.random() < 0.55 else -rng.uniform(0.1, 0.35)
-        )
+        bump = torch.hann_window(side, device=grey.device)
+        field = smooth_field(region, max(2, int(side / rng.uniform(4, 22))))
+        field += 0.3 * smooth_field(region, max(2, side // 4))
+        field += 2.5 * (bump[:, None] * bump - 1) - rng.uniform(0, 1)
+        strength = rng.uniform(0.1, 0.7) if rng.random() < 0.55 else -rng.uniform(0.1, 0.35)
+        region *= 1 + strength * (field * rng.uniform(0.7, 4)).clamp(0, 1)
+
+
+def _compress(grey: Tensor, coarseness: float) -> Tensor:
+    """JPEG's loss: each block's cosine coefficients are rounded, the finer ones more."""
+    index = count_up(_JPEG_BLOCK, grey)
+    basis = torch.cos(math.pi / _JPEG_BLOCK * index[:, None] * (index + 0.5))
+    basis = F.normalize(basis, dim=1)
+    steps = coarseness * (1 + 0.5 * (index[:, None] + index))
+    count = len(grey) // _JPEG_BLOCK
+    blocks = grey.view(count, _JPEG_BLOCK, count, _JPEG_BLOCK).transpose(1, 2)
+    rounded = (basis @ blocks @ basis.T / steps).round() * steps
+    return (basis.T @ rounded @ basis).transpose(1, 2).reshape(grey.shape)

@@ -1,4 +1,4 @@
-"""Muon (Jordan et al., 2024) for wide convolutions, AdamW for the rest.
+"""Muon (Jordan et al., 2024) for wide convolutions, AdamW for the rest; or the paper's Adam.
 
 torch's own Muon takes only matrices and computes in bf16, which most CPUs emulate slowly.
 """
@@ -10,15 +10,16 @@ from torch import Tensor, nn
 
 
 class Optimiser:
-    def __init__(self, parameters: Iterable[nn.Parameter], weight_decay: float) -> None:
+    def __init__(self, parameters: Iterable[nn.Parameter], weight_decay: float, adam: bool) -> None:
         self._parameters = list(parameters)
-        self._weight_decay = weight_decay
+        self._weight_decay = 0.0 if adam else weight_decay
+        self._memory = 0.999 if adam else 0.99
         # Plain tensors, so that a checkpoint needs no pickle.
         self.state = {
             f"{moment}.{index}": torch.zeros_like(parameter)
             for index, parameter in enumerate(self._parameters)
             for moment in ("mean", "square")
-            if moment == "mean" or not _is_wide(parameter)
+            if moment == "mean" or adam or not _is_wide(parameter)
         }
 
     @torch.no_grad()
@@ -28,11 +29,12 @@ class Optimiser:
             gradient, mean = parameter.grad, self.state[f"mean.{index}"]
             assert gradient is not None
             mean.lerp_(gradient, 0.1)
-            if _is_wide(parameter):
+            if (square := self.state.get(f"square.{index}")) is None:
                 update = _orthogonalise(gradient.lerp(mean, 0.9).flatten(1)).view(parameter.shape)
             else:
-                square = self.state[f"square.{index}"].lerp_(gradient.square(), 0.01)
-                update = mean / (1 - 0.9**count) / ((square / (1 - 0.99**count)).sqrt() + 1e-8)
+                square.lerp_(gradient.square(), 1 - self._memory)
+                spread = (square / (1 - self._memory**count)).sqrt() + 1e-8
+                update = mean / (1 - 0.9**count) / spread
             if parameter.ndim > 1:
                 parameter.mul_(1 - learning_rate * self._weight_decay)
             parameter.sub_(update, alpha=learning_rate)

@@ -2,22 +2,37 @@
 
 from dataclasses import dataclass
 
-from magnet.spec import NetworkConfig, Preprocessing
+from magnet.spec import NetworkConfig
+
+PAPER_PATCHES, PAPER_EPOCHS = 104_800, 100
+PAPER_BATCHES = {"STARE": 64}  # other sets take the recipe's
 
 
 @dataclass(frozen=True)
 class Recipe:
     network: NetworkConfig
-    preprocessing: Preprocessing
+    diameter: int | None  # None: that of the training photographs themselves
     crop: int
     batch: int
-    steps: int
+    steps: int | None  # None: the paper's epochs
     learning_rate: float = 3e-3
     weight_decay: float = 0.05
-    scales: tuple[float, float] = (0.72, 1.3)  # of the working diameter
+    scales: tuple[float, float] = (0.8, 1.25)  # of the working diameter
+    # Plain patches, cross-entropy, Adam at one rate, no averaging and a fixed threshold.
+    as_published: bool = False
 
 
 RECIPES = {
-    "base": Recipe(NetworkConfig(), Preprocessing(), crop=64, batch=10, steps=9_000),
-    "fast": Recipe(NetworkConfig(stem_stride=2), Preprocessing(), crop=128, batch=10, steps=6_000),
+    "base": Recipe(NetworkConfig(), 704, crop=96, batch=5, steps=20_000),
+    "fast": Recipe(
+        NetworkConfig((24, 32, 48, 64), 4, head_width=8, drop_rate=0),
+        576,
+        crop=256,
+        batch=4,
+        steps=24_000,
+        learning_rate=4e-3,
+    ),
+    "paper": Recipe(
+        NetworkConfig(), None, crop=48, batch=128, steps=None, learning_rate=1e-3, as_published=True
+    ),
 }

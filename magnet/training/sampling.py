@@ -1,112 +1,140 @@
-"""Splits photographs by subject, and draws augmented crops from them."""
+"""Draws augmented crops, on the device that trains."""
 
 import math
-from collections import deque
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from itertools import count
 
 import cv2
 import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
 
-from magnet.datasets import Dataset, Sample
-from magnet.errors import InputError
-from magnet.runtime.fov import FieldOfView, find_fov
-from magnet.runtime.preprocess import enhance, rescale, working_shape
+from magnet.datasets import Sample
+from magnet.runtime.fov import find_fov
+from magnet.runtime.on_device.enhance import Enhance
+from magnet.runtime.on_device.fov import count_up
+from magnet.runtime.preprocess import on_grid, working_shape
 from magnet.spec import Preprocessing
 from magnet.training.augment import augment
 from magnet.training.recipes import Recipe
 
-_VALIDATION_SHARE = 0.1
+Batch = tuple[Tensor, Tensor]  # images and labels, each float32 (N, 1, side, side)
+
 _VIEWS = 48
 _CROPS_PER_VIEW = 20
+_CANDIDATES = 4  # places tried for each crop, of which one that is lit is taken
 _MARGIN = 16  # black around a view, as around a frame in the runtime
+_LABEL_DETAIL = 2  # masks are drawn finer than the network works, so labels are too
 
 
-def split_by_subject(datasets: Sequence[Dataset], seed: int) -> tuple[list[Sample], list[Sample]]:
-    """Training and validation photographs, both from the sets' training parts."""
-    rng = np.random.default_rng(seed)
-    training, validation = [], []
-    for dataset in datasets:
-        samples = dataset.part("train")
-        subjects = sorted({sample.subject for sample in samples})
-        count = min(math.ceil(_VALIDATION_SHARE * len(subjects)), len(subjects) - 1)
-        held_out = set(rng.permutation(subjects)[:count])
-        training += [sample for sample in samples if sample.subject not in held_out]
-        validation += [sample for sample in samples if sample.subject in held_out]
-    if not validation:
-        raise InputError("training needs photographs of two or more subjects, one for validation")
-    return training, validation
+def load_square(sample: Sample, side: int, label_side: int) -> tuple[Tensor, Tensor]:
+    """The FOV centred on a square: 8-bit red, green, blue and inside, and its 8-bit label."""
+    rgb, label = sample.load()
+    fov = find_fov(rgb)
+    height, width = working_shape(fov, side)
+
+    def fit(pixels: np.ndarray, full: int) -> np.ndarray:
+        size = (round(width * full / side / 2) * 2, round(height * full / side / 2) * 2)
+        method = cv2.INTER_AREA if size[0] < pixels.shape[1] else cv2.INTER_CUBIC
+        across, down = ((full - length) // 2 for length in size)
+        resized = cv2.resize(pixels, size, interpolation=method)
+        return cv2.copyMakeBorder(resized, down, down, across, across, cv2.BORDER_CONSTANT)
+
+    inside = fov.inside(fov.shape) * np.uint8(255)
+    planes = np.dstack([fit(rgb[fov.box], side), fit(inside, side)]).transpose(2, 0, 1)
+    return torch.from_numpy(planes.copy()), torch.from_numpy(
+        fit(label[fov.box] * inside, label_side)
+    )
 
 
-@dataclass(frozen=True)
-class _Source:
-    """A photograph's FOV, kept at no more than the resolution that training can use."""
+def random_turn(rng: np.random.Generator) -> np.ndarray:
+    """A 2x2 rotation, mirrored half of the time. Cameras cut fields squarely, so most stay so."""
+    angle = math.pi / 2 * (rng.integers(4) + (rng.random() < 0.5) * rng.random())
+    cos, sin = math.cos(angle), math.sin(angle)
+    return np.array([[cos, -sin], [sin, cos]]) * (rng.choice([1, -1]), 1)
 
-    rgb: np.ndarray
-    label: np.ndarray  # 0-255: the share of each pixel that is vessel
-    fov: FieldOfView
 
-    @classmethod
-    def load(cls, sample: Sample, diameter: float) -> "_Source":
-        rgb, label = sample.load()
-        fov = find_fov(rgb)
-        shape = working_shape(fov, diameter) if fov.diameter > diameter else fov.shape
-        rgb, label = (
-            cv2.resize(pixels[fov.box], shape[::-1], interpolation=cv2.INTER_AREA)
-            for pixels in (rgb, label * np.uint8(255))
-        )
-        return cls(rgb, label, fov)
+def make_view(
+    square: Tensor, turn: np.ndarray, side: int, enhance: Enhance, rng: np.random.Generator
+) -> Tensor:
+    """A square from `load_square`, turned, augmented and enhanced as a working image."""
+    (xx, xy), (yx, yy) = turn.tolist()
+    x = (2 * count_up(side, square) + 1) / side - 1
+    grid = torch.stack([xx * x + xy * x[:, None], yx * x + yy * x[:, None]], 2)
+    planes = F.grid_sample(square[None].float(), grid[None], align_corners=False)[0]
+    inside = planes[3] > 127
+    return enhance(
+        augment(planes[:3], rng) * inside, inside, x.new_full((2,), side), x.new_zeros(2)
+    )
 
 
 class CropSampler:
     """Crops from a rolling pool of views. CLAHE needs whole frames, so views are whole frames."""
 
     def __init__(
-        self, samples: Sequence[Sample], recipe: Recipe, steps: Preprocessing, seed: Sequence[int]
+        self,
+        samples: Sequence[Sample],
+        recipe: Recipe,
+        steps: Preprocessing,
+        device: torch.device,
+        seed: Sequence[int],
     ) -> None:
-        self._recipe, self._steps = recipe, steps
+        self._recipe, self._diameter, self._enhance = recipe, steps.diameter, Enhance(steps)
         self._rng = np.random.default_rng(seed)
-        self._sources = [_Source.load(sample, 2 * steps.diameter) for sample in samples]
-        self._order: list[int] = []
-        self._drawn = 0
-        self._views = deque(self._view() for _ in range(min(_VIEWS, 2 * len(samples))))
+        largest = on_grid(recipe.scales[1] * steps.diameter)
+        sides = largest, _LABEL_DETAIL * largest
+        self._squares, self._labels = (
+            torch.empty(len(samples), *shape, dtype=torch.uint8, device=device)
+            for shape in ((4, largest, largest), (sides[1], sides[1]))
+        )
+        for index, sample in enumerate(samples):
+            self._squares[index], self._labels[index] = load_square(sample, *sides)
+        views, canvas = min(_VIEWS, 4 * len(samples)), max(largest, recipe.crop) + 2 * _MARGIN
+        self._views = torch.zeros(views, canvas, canvas, device=device)
+        self._facts = torch.zeros(views, 6, device=device)  # source, side and the 2x2 turn
+        self._renewals = self._renew()
+        for _ in range(views):
+            next(self._renewals)
+        self._owed = 0
 
-    def batch(self) -> tuple[np.ndarray, np.ndarray]:
-        """Images and soft labels, each float32 (batch, 1, crop, crop)."""
-        crops = np.stack([self._crop() for _ in range(self._recipe.batch)])
-        return crops[:, :1], crops[:, 1:]
+    def batch(self) -> Batch:
+        """The labels have `_LABEL_DETAIL` times the images' resolution."""
+        size, crop, views = self._recipe.batch, self._recipe.crop, self._views
+        renewals, self._owed = divmod(self._owed + size, _CROPS_PER_VIEW)
+        for _ in range(renewals):
+            next(self._renewals)
+        view = torch.randint(len(views), (_CANDIDATES * size,), device=views.device)
+        room = (self._facts[view, 1:2] + 2 * _MARGIN - crop).clamp_min(0)
+        spread = torch.rand(len(view), 2, device=views.device) - 0.5
+        corner = ((views.shape[1] - crop) / 2 + room * spread).long()  # (x, y)
+        lit = views[view, corner[:, 1] + crop // 2, corner[:, 0] + crop // 2] > 0
+        kept = (lit + 1.3 * torch.rand_like(room[:, 0])).topk(size).indices
+        view, corner = view[kept], corner[kept]
+        x, y = (corner.T[..., None] + count_up(crop, views).long())[..., None]
+        images = views[view[:, None, None], y, x.transpose(1, 2)]
+        return images[:, None], self._labels_of(self._facts[view], corner)[:, None]
 
-    def _crop(self) -> np.ndarray:
-        rng, side = self._rng, self._recipe.crop
-        self._drawn += 1
-        if self._drawn % _CROPS_PER_VIEW == 0:
-            self._views.popleft()
-            self._views.append(self._view())
-        view = self._views[rng.integers(len(self._views))]
-        for _ in range(8):  # pass over most crops that teach nothing
-            top, left = (rng.integers(length - side + 1) for length in view.shape[1:])
-            crop = view[:, top : top + side, left : left + side]
-            if crop[0].any() and (crop[1].any() or rng.random() < 0.5):
-                break
-        return np.rot90(crop[:, :: rng.choice([1, -1])], int(rng.integers(4)), (1, 2))
+    def _labels_of(self, facts: Tensor, corner: Tensor) -> Tensor:
+        source, side, xx, xy, yx, yy = facts.T[..., None, None]
+        full = self._labels.shape[1]
+        spots = (count_up(_LABEL_DETAIL * self._recipe.crop, facts) + 0.5) / _LABEL_DETAIL
+        x, y = (corner.T[..., None] + spots - self._views.shape[1] / 2)[..., None] * (full / side)
+        column, row = (
+            (a * x.transpose(1, 2) + full / 2 + b * y).clamp_(0, full - 1).long()
+            for a, b in ((xx, xy), (yx, yy))
+        )
+        seen = (x.transpose(1, 2).abs() < full / 2) & (y.abs() < full / 2)
+        return self._labels[source.long(), row, column] * seen / 255
 
-    def _view(self) -> np.ndarray:
-        rng = self._rng
-        self._order = self._order or rng.permutation(len(self._sources)).tolist()
-        source = self._sources[self._order.pop()]
-        scale = math.exp(rng.uniform(*np.log(self._recipe.scales)))
-        shape = working_shape(source.fov, scale * self._steps.diameter)
-        rgb, inside = rescale(source.rgb, shape), source.fov.inside(shape)
-        label = cv2.resize(source.label, shape[::-1], interpolation=cv2.INTER_AREA)
-        layers = [augment(rgb, rng) * inside, label * inside, inside.view(np.uint8)]
-        if rng.random() < 0.4:
-            turn = cv2.getRotationMatrix2D((shape[1] / 2, shape[0] / 2), rng.uniform(-45, 45), 1)
-            methods = (cv2.INTER_CUBIC, cv2.INTER_LINEAR, cv2.INTER_NEAREST)
-            layers = [
-                cv2.warpAffine(layer, turn, shape[::-1], flags=method)
-                for layer, method in zip(layers, methods, strict=True)
-            ]
-        grey, label, inside = layers
-        view = np.stack([enhance(grey * inside, inside, self._steps), label / np.float32(255)])
-        margin = max(_MARGIN, self._recipe.crop - min(shape))
-        return np.pad(view, ((0, 0), (margin, margin), (margin, margin)))
+    def _renew(self) -> Iterator[None]:
+        """Each step replaces the oldest view, going through the photographs in shuffled rounds."""
+        rng, slots = self._rng, count()
+        while True:
+            for source in rng.permutation(len(self._squares)).tolist():
+                slot, turn = next(slots) % len(self._views), random_turn(rng)
+                side = on_grid(self._diameter * math.exp(rng.uniform(*np.log(self._recipe.scales))))
+                view = make_view(self._squares[source], turn, side, self._enhance, rng)
+                self._views[slot] = F.pad(view, [(self._views.shape[1] - side) // 2] * 4)
+                self._facts[slot].copy_(torch.tensor([source, side, *turn.flat]), non_blocking=True)
+                yield

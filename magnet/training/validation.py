@@ -20,14 +20,19 @@ class Validator:
         loaded = (sample.load() for sample in samples)
         self._cases = [(prepare(rgb, spec.preprocessing), label) for rgb, label in loaded]
 
-    @torch.no_grad()
     def best_threshold(self, network: nn.Module) -> tuple[float, float]:
-        """The threshold with the best mean Dice a photograph, and that Dice.
+        """The threshold with the best Dice, and that Dice."""
+        dice = self._scores(network, _THRESHOLDS)
+        return float(_THRESHOLDS[dice.argmax()]), float(dice.max())
 
-        Pooling pixels would let the camera with the most of them decide.
-        """
+    def dice(self, network: nn.Module, threshold: float) -> float:
+        return float(self._scores(network, np.array([threshold]))[0])
+
+    @torch.no_grad()
+    def _scores(self, network: nn.Module, thresholds: np.ndarray) -> np.ndarray:
+        """Mean Dice a photograph. Pooling pixels would let the camera with most of them decide."""
         device = next(network.parameters()).device
-        cuts = np.log(_THRESHOLDS / (1 - _THRESHOLDS))
+        cuts = np.log(thresholds / (1 - thresholds))
 
         def infer(batch: np.ndarray) -> np.ndarray:
             return network(torch.from_numpy(batch).to(device)).cpu().numpy()
@@ -42,5 +47,4 @@ class Validator:
             inside = placement.inside()
             shared = above(logits[inside & label[placement.fov.box]])
             scores.append(2 * shared / np.maximum(above(logits[inside]) + label.sum(), 1))
-        dice = np.mean(scores, 0)
-        return float(_THRESHOLDS[dice.argmax()]), float(dice.max())
+        return np.asarray(np.mean(scores, 0))
