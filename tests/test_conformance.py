@@ -17,7 +17,7 @@ from magnet.parity import MIN_DICE
 from magnet.runtime.backends import tensorrt_api
 from magnet.runtime.preprocess import prepare
 
-DIAMETER, PATCH = 384, 96
+DIAMETER, PATCH = 384, 192
 ON_CPU = [
     "openvino-fp32",
     "openvino-int8",
@@ -126,7 +126,7 @@ def test_every_patch_of_any_batch_is_right(open_backend, eye):
     with open_backend() as segmenter:
         image = prepare(eye, segmenter.preprocessing).image
     size = tensorrt_api.ENGINE_BATCH if segmenter.backend == "tensorrt" else 4
-    corners = np.random.default_rng(0).integers(50, 240, (2 * size + 1, 2))
+    corners = np.random.default_rng(0).integers(20, 170, (2 * size + 1, 2))
     strip = np.hstack([image[y : y + PATCH, x : x + PATCH] for y, x in corners])
     expected = sigmoid(pytorch("patch").logits(strip))
     for count in (1, size - 1, size, size + 1, 2 * size + 1):
@@ -138,19 +138,19 @@ def test_every_patch_of_any_batch_is_right(open_backend, eye):
 
 def test_eight_threads_get_the_serial_masks(open_backend, eye):
     frames = [np.rot90(eye[cut:], turns) for turns in range(4) for cut in (0, 150)]
-    with open_backend(diameter=192) as segmenter, ThreadPoolExecutor(8) as pool:
+    with open_backend(diameter=256) as segmenter, ThreadPoolExecutor(8) as pool:
         threaded = list(pool.map(segmenter.segment, frames))
         for frame, result in zip(frames, threaded, strict=True):
             np.testing.assert_array_equal(result.probability, segmenter.segment(frame).probability)
 
 
 def test_closes_on_another_thread_and_reopens(open_backend, eye):
-    first = open_backend(diameter=192)
+    first = open_backend(diameter=256)
     before = first.segment(eye)
     with ThreadPoolExecutor(1) as pool:
         pool.submit(first.close).result()
     first.close()
     with pytest.raises(UsageError, match="closed"):
         first.segment(eye)
-    with open_backend(diameter=192) as second:
+    with open_backend(diameter=256) as second:
         assert dice(second.segment(eye).mask, before.mask) > 0.998

@@ -18,19 +18,21 @@ from magnet.models import SHIPPED, find_model
 @pytest.mark.parametrize("name", SHIPPED)
 def test_real_engines_build_from_a_bundle_without_torch(tmp_path, name):
     arguments = ["export", str(find_model(name).bundle), "-o", str(tmp_path), "--tensorrt"]
+    arguments += ["--frame-size", "1000x960"] * (name == "fast")
     absent = ["torch", "tensorrt", "onnxruntime", "openvino"]
     done = python_without(absent, f"from magnet.cli import main; main({arguments!r})")
     assert done.returncode == 0, done.stderr
     bundle = Bundle(tmp_path)
     assert [record.precision for record in bundle.engines] == ["fp16", "int8"]
-    for record in bundle.engines:
+    assert bool(bundle.frame_engine) == (name == "fast")
+    for record in filter(None, [*bundle.engines, bundle.frame_engine]):
         assert record.tensorrt.startswith("tensorrt_rtx ")
         assert record.verified == (record.gpu is not None) == (record.layers is not None)
         assert bundle.read(record.file)[1:4] == b"trt"  # a plain plan, with no wrapper
 
 
-def build(folder, status=0):
-    options = ["--tensorrt", "--precision", "fp16"]
+def build(folder, *more, status=0):
+    options = ["--tensorrt", "--precision", "fp16", *more]
     return magnet("export", "fast", "-o", folder, *options, status=status)
 
 
@@ -45,7 +47,7 @@ def test_a_checked_engine_is_recorded_and_preferred(built, eye, eye_mask):
     (record,) = Bundle(built).engines
     assert (record.verified, record.gpu) == (True, "Double GPU (compute 8.8)")
     assert record.layers == {"fp32": 1, "fp16": 1, "int8": 2}
-    assert record.parity["frames"] == 6
+    assert record.parity["frames"] == 5
     with Segmenter(built) as segmenter:
         result = segmenter.segment(eye)
     assert (result.backend, result.device, result.precision) == ("tensorrt", "cuda:0", "fp16")
@@ -54,13 +56,25 @@ def test_a_checked_engine_is_recorded_and_preferred(built, eye, eye_mask):
 
 def test_buffers_are_allocated_once_and_lanes_overlap_under_graphs(built, gpu_double, eye):
     driver = gpu_double.driver
-    with Segmenter(built, mode="patch", stride=96, batch=20, diameter=384) as segmenter:
+    with Segmenter(built, mode="patch", stride=192, batch=20, diameter=768) as segmenter:
         allocated, driver.launches, driver.most_busy_streams = driver.allocations, 0, 0
         expected = segmenter.segment(eye).probability
         assert (driver.allocations, driver.launches, driver.most_busy_streams) == (allocated, 3, 2)
     driver.capturable = False
-    with Segmenter(built, mode="patch", stride=96, batch=20, diameter=384) as segmenter:
+    with Segmenter(built, mode="patch", stride=192, batch=20, diameter=768) as segmenter:
         np.testing.assert_array_equal(segmenter.segment(eye).probability, expected)
+
+
+def test_an_engine_for_the_cameras_size_takes_whole_frames(built, fast, eye):
+    build(built, "--frame-size", "706x606")
+    assert Bundle(built).frame_engine.parity["dice"] >= 0.97
+    with Segmenter(built) as segmenter:
+        whole, other = segmenter.segment(eye[100:]), segmenter.segment(eye)
+    assert "device" in whole.milliseconds and "device" not in other.milliseconds
+    assert dice(whole.mask, fast.segment(eye[100:]).mask) > 0.97 and whole.flags == ()
+    assert np.sum(whole.mask != (whole.probability > segmenter.spec.threshold)) < 50
+    with Segmenter(built, diameter=512) as segmenter:
+        assert "device" not in segmenter.segment(eye[100:]).milliseconds
 
 
 def test_a_segmenter_that_is_dropped_frees_the_gpu(built, gpu_double):
@@ -131,7 +145,7 @@ def int8_graph():
         ("stem.0/Relu/zero", np.int8(3), "zero point must be 0"),
         ("stem.0/Relu/zero", np.uint8(0), "signed INT8"),
         ("stem.0/Relu/scale", np.float32(0), "positive constant"),
-        ("stem.0/Relu/scale", np.ones(16, np.float32), "one scale"),
+        ("stem.0/Relu/scale", np.ones(24, np.float32), "one scale"),
     ],
 )
 def test_our_check_rejects_bad_parameters(name, value, message):

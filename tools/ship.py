@@ -9,13 +9,14 @@ from pathlib import Path
 
 import click
 
-from magnet.benchmarks.report import as_text, parity_table
 from magnet.datasets import photographs_in
 from magnet.export.calibration import TABLES
 from magnet.export.exporter import export
+from magnet.export.tables import parity_table
 from magnet.files import sha256
 from magnet.models import SHIPPED, find_model
 from magnet.network.weights import read_tensors
+from magnet.pages import as_text
 
 
 @click.command()

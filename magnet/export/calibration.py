@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import onnx
 
+from magnet.datasets import spread
 from magnet.errors import UsageError
 from magnet.export.ranges import int8_ranges
 from magnet.files import sha256
@@ -24,14 +24,9 @@ Table = dict[str, Any]
 
 def divide(photographs: Sequence[Path]) -> tuple[list[Path], list[Path]]:
     """Photographs to calibrate on, and others to check the result on, both evenly spread."""
-    held_out = _spread(photographs[3::4], _MOST_HELD_OUT)
+    held_out = spread(photographs[3::4], _MOST_HELD_OUT)
     rest = [path for path in photographs if path not in held_out]
-    return _spread(rest, _MOST_CALIBRATED), held_out
-
-
-def _spread(items: Sequence[Path], most: int) -> list[Path]:
-    places = np.linspace(0, len(items) - 1, min(most, len(items)))
-    return [items[round(place)] for place in places]
+    return spread(rest, _MOST_CALIBRATED), held_out
 
 
 def calibrate(

@@ -1,17 +1,22 @@
 """Holds each exported file to PyTorch."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from typing import Any
 
+import numpy as np
 import onnx
 
-from magnet.bundle import CPU_INT8_FILE, Reference, graph_file
+from magnet.bundle import CPU_INT8_FILE, PIPELINE_FILE, Reference, graph_file
 from magnet.export.emulation import emulate
 from magnet.export.qdq_rules import check_tensorrt_rules
 from magnet.runtime.backends.selection import installed_runtimes, open_graph
 from magnet.runtime.options import usable_cores
-from magnet.runtime.verify import verify
+from magnet.runtime.result import name_flags
+from magnet.runtime.verify import verify, verify_pipeline
 from magnet.spec import ModelSpec
+
+_FRAME_SIZE = (1000, 900)
 
 
 def check_graph(
@@ -31,3 +36,26 @@ def check_graph(
         backend.close()
         rows.append({"file": name, "runtime": runtime, "emulated": emulated, **parity})
     return rows
+
+
+def check_pipeline(
+    pipeline: onnx.ModelProto, network: onnx.ModelProto, precision: str, spec: ModelSpec
+) -> list[dict[str, Any]]:
+    onnx.checker.check_model(pipeline, full_check=True)
+
+    def on(runtime: str) -> dict[str, Any]:
+        whole, inner = (
+            open_graph(runtime, graph.SerializeToString(), precision, usable_cores())
+            for graph in (pipeline, network)
+        )
+
+        def segment(frame: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
+            mask, flags = whole.outputs(frame)
+            return mask > 0, name_flags(flags)
+
+        with closing(whole), closing(inner):
+            what = f"{PIPELINE_FILE} on {runtime}"
+            parity = verify_pipeline(what, segment, inner.infer, spec, _FRAME_SIZE)
+        return {"file": PIPELINE_FILE, "runtime": runtime, "emulated": False, **parity}
+
+    return [on(runtime) for runtime in installed_runtimes()]

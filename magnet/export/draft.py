@@ -9,6 +9,7 @@ from magnet.bundle import Bundle
 from magnet.errors import UsageError
 from magnet.files import sha256, write_folder
 from magnet.models import MANIFEST_FILE
+from magnet.version import __version__
 
 
 @dataclass
@@ -19,6 +20,20 @@ class Draft:
     @classmethod
     def of(cls, bundle: Bundle) -> "Draft":
         return cls(dict(bundle.manifest), {name: bundle.read(name) for name in bundle.files})
+
+    def add(
+        self, name: str, data: bytes, made_from: str, calibrated: bool, tools: dict[str, str]
+    ) -> None:
+        """Add a network file, with the record of where it came from."""
+        self.files[name] = data
+        self.manifest.setdefault("provenance", {})[name] = {
+            "made_from": made_from,
+            "weights_sha256": self.manifest["weights_sha256"],
+            "calibration_images_sha256": (
+                self.manifest["calibration"]["images_sha256"] if calibrated else []
+            ),
+            "tools": {"magnet": __version__, **tools},
+        }
 
     def contents(self) -> dict[str, bytes]:
         self.manifest["files"] = {name: sha256(data) for name, data in self.files.items()}

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from magnet.bundle import Bundle, graph_file
+from magnet.bundle import GPU_PIPELINE_FILE, Bundle, graph_file
 from magnet.errors import InputError, UsageError, require
 from magnet.export.draft import Draft, earlier_bundle
 from magnet.images import StrPath
@@ -23,6 +23,7 @@ def export(
     *,
     precisions: Sequence[str] | None = None,
     tensorrt: bool = False,
+    frame_size: Sequence[int] | None = None,
     device: str = "auto",
     calib: Sequence[Path] = (),
     reference: Sequence[Path] = (),
@@ -34,7 +35,8 @@ def export(
 
     `calib` lists photographs for INT8 calibration; they stay out of the bundle. Those in
     `reference` go into it. With `tensorrt` and neither of those, a model that already has a
-    bundle keeps its files and gains engines, and torch is not needed.
+    bundle keeps its files and gains engines, and torch is not needed. `frame_size` is a camera's
+    (width, height), for an engine that takes its frames whole.
     """
     check_device(device)
     if len(reference) > _MOST_REFERENCES:
@@ -53,6 +55,10 @@ def export(
     check_choice("the pinned backend", pin_backend or "auto", backends)
     pinnable = engines if pin_backend == "tensorrt" else precisions
     check_choice("the pinned precision", pin_precision or "auto", ("auto", *pinnable))
+    if frame_size and "fp16" not in engines:
+        raise UsageError("--frame-size needs --tensorrt, with fp16 among the precisions")
+    if frame_size and source and GPU_PIPELINE_FILE not in source.files:
+        raise UsageError(f"{files.bundle} has no {GPU_PIPELINE_FILE}; export its weights again")
     if tensorrt:
         if not engines:
             raise UsageError("engines are fp16 or int8, and neither is among the precisions")
@@ -67,9 +73,9 @@ def export(
         require("export", "torch", "safetensors", "onnx", "onnxscript")
         from magnet.export.from_weights import draft_from_weights
 
-        draft = draft_from_weights(weights, precisions, calib, reference, on_stage)
+        draft = draft_from_weights(weights, precisions, calib, reference, pin_precision, on_stage)
     if tensorrt:
-        maker.add_engines(draft, engines, folder, earlier, on_stage)
+        maker.add_engines(draft, engines, frame_size, folder, earlier, on_stage)
     pin = draft.manifest["pin"]
     pin.update(backend=pin_backend or pin["backend"], precision=pin_precision or pin["precision"])
     draft.write(folder)

@@ -8,13 +8,14 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from magnet.bundle import BUNDLE_FORMAT, CPU_INT8_FILE, graph_file
+from magnet.bundle import BUNDLE_FORMAT, CPU_INT8_FILE, GPU_PIPELINE_FILE, PIPELINE_FILE, graph_file
 from magnet.errors import ModelError, UsageError
 from magnet.export import calibration
-from magnet.export.checks import check_graph
+from magnet.export.checks import check_graph, check_pipeline
 from magnet.export.draft import Draft
 from magnet.export.fp16 import to_fp16
 from magnet.export.int8 import Int8Plan
+from magnet.export.pipeline import PipelineMaker
 from magnet.export.ranges import peaks
 from magnet.export.references import ReferenceSet
 from magnet.export.tracing import trace
@@ -24,6 +25,7 @@ from magnet.network.folding import fold
 from magnet.network.weights import load_network
 from magnet.runtime.backends.pytorch import TorchBackend
 from magnet.runtime.options import usable_cores
+from magnet.runtime.result import GRAPH_FLAGS
 from magnet.runtime.verify import reference_logits
 from magnet.version import __version__
 
@@ -33,6 +35,7 @@ def draft_from_weights(
     precisions: Sequence[str],
     calib: Sequence[Path],
     reference: Sequence[Path],
+    pinned: str | None,
     on_stage: Callable[[str], None],
 ) -> Draft:
     network, spec = load_network(weights)
@@ -78,16 +81,31 @@ def draft_from_weights(
         on_stage(f"checking {name}")
         parity += check_graph(name, graph, spec, frames.references)
 
-    files = {name: graph.SerializeToString() for name, graph in graphs.items()} | frames.files
+    on_stage(f"making and checking {PIPELINE_FILE}")
+    inner = "int8" if "int8" in precisions and pinned != "fp32" else "fp32"
+    sources = {PIPELINE_FILE: CPU_INT8_FILE if inner == "int8" else graph_file("fp32")}
+    sources |= {GPU_PIPELINE_FILE: graph_file("fp16")} if "fp16" in precisions else {}
+    maker, network_graph = PipelineMaker(spec), graphs.get(sources[PIPELINE_FILE], traced)
+    graphs[PIPELINE_FILE] = maker.around(network_graph, detailed=False)
+    parity += check_pipeline(graphs[PIPELINE_FILE], network_graph, inner, spec)
+    if GPU_PIPELINE_FILE in sources:
+        graphs[GPU_PIPELINE_FILE] = maker.around(graphs[sources[GPU_PIPELINE_FILE]], detailed=True)
+
+    tools = {name: version(name) for name in ("torch", "onnx", "onnxscript")}
     manifest = {
         "format_version": BUNDLE_FORMAT,
         "spec": spec.to_dict(),
         "weights_sha256": checksum,
         "pin": {"backend": "auto", "precision": "auto"},
         "engines": [],
-        "tools": {"magnet": __version__, **{name: version(name) for name in ("torch", "onnx")}},
+        "tools": {"magnet": __version__, **tools},
+        "pipeline": {"precision": inner, "flags": GRAPH_FLAGS},
         "parity": parity,
         "references": frames.entries,
         "calibration": table,
     }
-    return Draft(manifest, files)
+    draft = Draft(manifest, frames.files)
+    for name, graph in graphs.items():
+        source = sources.get(name, "weights")
+        draft.add(name, graph.SerializeToString(), source, "int8" in name + source, tools)
+    return draft

@@ -47,17 +47,17 @@ class Int8Plan:
         return sorted(name for name in self._sources if not _moves(self._graph.producer[name]))
 
     def quantise(self, ranges: Mapping[str, float], *, unsigned: bool) -> onnx.ModelProto:
-        """The Q/DQ graph, with zero points of 0 and float biases.
+        """The Q/DQ graph, with float biases.
 
         With `unsigned`, tensors that cannot be negative are UINT8. That doubles their resolution
         and suits CPU kernels, but TensorRT does not accept it.
         """
         rewrite = Rewrite(self._graph)
 
-        def parameters(name: str, scale: np.ndarray, dtype: type) -> list[str]:
+        def parameters(name: str, scale: np.ndarray, dtype: type, zero: int = 0) -> list[str]:
             return [
                 rewrite.constant(f"{name}/scale", scale, np.float32),
-                rewrite.constant(f"{name}/zero", np.zeros(scale.shape), dtype),
+                rewrite.constant(f"{name}/zero", np.full(scale.shape, zero), dtype),
             ]
 
         for node in rewrite.old_nodes:
@@ -75,7 +75,10 @@ class Int8Plan:
                 positive = unsigned and all(map(self._is_positive, group))
                 reach = max(1e-6, *(ranges[source] for source in group))
                 levels, dtype = (255, np.uint8) if positive else (127, np.int8)
-                shared = parameters(name, np.array(reach / levels), dtype)
+                zero = 0
+                if unsigned and not positive and int_attribute(node, "group", 1) > 1:
+                    dtype, zero = np.uint8, 128  # or ONNX Runtime computes the convolution in FP32
+                shared = parameters(name, np.array(reach / levels), dtype, zero)
                 rounded = rewrite.add("QuantizeLinear", [name, *shared], f"{name}/q")
                 rewrite.add("DequantizeLinear", [rounded, *shared], f"{name}/dq")
         return rewrite.finish()

@@ -13,8 +13,6 @@ from magnet.models import SAMPLE
 from magnet.runtime.preprocess import prepare
 from magnet.spec import Preprocessing
 
-_FLAT_SIDE = 192
-
 
 @dataclass
 class ReferenceSet:
@@ -25,14 +23,17 @@ class ReferenceSet:
     files: dict[str, bytes] = field(default_factory=dict)
 
     def carry_defaults(self) -> None:
-        for name, jpeg in _sample_frames():
-            image = prepare(decode_image(jpeg), self.steps).image
-            self._carry(name, ".jpg", jpeg, image)
+        """The dense frames share one shape, so that a self-test compiles the network once."""
+        *whole, (name, jpeg) = _sample_frames()
+        for label, file in whole:
+            self._carry(label, ".jpg", file, prepare(decode_image(file), self.steps).image)
+        image = prepare(decode_image(jpeg), self.steps).image
+        self.references.append(Reference(name, image, self.probability_of(image, "dense")))
         # An engine has other kernels for patches than for frames, so one reference is in patches.
         self._carry(f"{name}, in patches", ".jpg", jpeg, image[: len(image) // 2], "patch")
         for name, level in (("black", 0), ("white", 1)):
             # These skip preprocessing, which would turn any flat frame black.
-            image = np.full((_FLAT_SIDE, _FLAT_SIDE), level, np.float32)
+            image = np.full_like(self.references[0].image, level)
             self._carry(name, ".png", encode_fractions(image, np.uint8), image)
 
     def carry(self, photographs: Sequence[Path]) -> None:

@@ -3,8 +3,9 @@
 import logging
 import warnings
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import onnx
 import torch
@@ -17,7 +18,7 @@ OPSET = 18  # no newer than the graph needs, since runtimes' GPU kernels lag beh
 
 
 @contextmanager
-def quiet_exporter() -> Iterator[None]:
+def _quiet_exporter() -> Iterator[None]:
     """Silences the exporter's remarks on its own internals and on torchvision's absence."""
     logger = logging.getLogger("torch.onnx")
     level = logger.level
@@ -30,19 +31,21 @@ def quiet_exporter() -> Iterator[None]:
         logger.setLevel(level)
 
 
-def trace(folded: nn.Module, config: NetworkConfig) -> onnx.ModelProto:
-    # Sizes of one would be frozen into the graph, and equal sizes tied together.
-    example = torch.zeros(2, 1, 5 * config.cell, 6 * config.cell)
-    rows, columns = (torch.export.Dim(name, min=4) for name in ("rows", "columns"))
-    sizes = {0: torch.export.Dim("batch"), 2: config.cell * rows, 3: config.cell * columns}
-    with quiet_exporter():
+def to_onnx(
+    module: nn.Module,
+    example: torch.Tensor,
+    input_name: str,
+    output_names: Sequence[str],
+    free_sizes: dict[int, Any] | None = None,
+) -> onnx.ModelProto:
+    with _quiet_exporter():
         program = torch.onnx.export(
-            folded,
+            module,
             (example,),
-            input_names=["image"],
-            output_names=["logits"],
+            input_names=[input_name],
+            output_names=output_names,
             opset_version=OPSET,
-            dynamic_shapes=(sizes,),
+            dynamic_shapes=(free_sizes,) if free_sizes else None,
             verbose=False,
         )
     assert program is not None
@@ -52,10 +55,19 @@ def trace(folded: nn.Module, config: NetworkConfig) -> onnx.ModelProto:
     for part in (graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
         part.ClearField("metadata_props")
     graph.ClearField("value_info")
+    return model
+
+
+def trace(folded: nn.Module, config: NetworkConfig) -> onnx.ModelProto:
+    # Sizes of one would be frozen into the graph, and equal sizes tied together.
+    example = torch.zeros(2, 1, 5 * config.cell, 6 * config.cell)
+    rows, columns = (torch.export.Dim(name, min=4) for name in ("rows", "columns"))
+    sizes = {0: torch.export.Dim("batch"), 2: config.cell * rows, 3: config.cell * columns}
+    model = to_onnx(folded, example, "image", ["logits"], sizes)
     shape = onnx.helper.make_tensor_type_proto(
         onnx.TensorProto.FLOAT, ["batch", 1, "height", "width"]
     )
-    for end in (*graph.input, *graph.output):
+    for end in (*model.graph.input, *model.graph.output):
         end.type.CopyFrom(shape)
     _name_by_layer(model)
     return model

@@ -31,11 +31,11 @@ class DriverDouble:
     def require_context(self):
         assert getattr(self._thread, "depth", 0), "no context is current on this thread"
 
-    def floats(self, address, size, kind="device"):
+    def memory(self, address, size, kind="device"):
         held, buffer = self._memory[address]
         assert held == kind, f"{held} memory where {kind} memory is needed"
         assert size <= buffer.nbytes, "past the end of a buffer"
-        return buffer[: size // 4]
+        return buffer[:size]
 
     def enqueue(self, stream, work):
         self.require_context()
@@ -49,7 +49,7 @@ class DriverDouble:
 
     def _allocate(self, kind, size):
         self.require_context()
-        buffer = np.full(-(-size // 4), np.nan, np.float32)
+        buffer = np.full(size, 255, np.uint8)  # as floats, NaN
         self._memory[buffer.ctypes.data] = kind, buffer
         self.allocations += 1
         return OK, buffer.ctypes.data
@@ -117,12 +117,12 @@ class DriverDouble:
         return self._free("pinned", p)
 
     def cuMemcpyHtoDAsync(self, dstDevice, srcHost, ByteCount, hStream):
-        source = self.floats(srcHost, ByteCount, "pinned")
-        return self._copy(self.floats(dstDevice, ByteCount), source, hStream)
+        source = self.memory(srcHost, ByteCount, "pinned")
+        return self._copy(self.memory(dstDevice, ByteCount), source, hStream)
 
     def cuMemcpyDtoHAsync(self, dstHost, srcDevice, ByteCount, hStream):
-        target = self.floats(dstHost, ByteCount, "pinned")
-        return self._copy(target, self.floats(srcDevice, ByteCount), hStream)
+        target = self.memory(dstHost, ByteCount, "pinned")
+        return self._copy(target, self.memory(srcDevice, ByteCount), hStream)
 
     def cuStreamCreate(self, Flags):
         return self._register(self._streams, [])

@@ -3,6 +3,7 @@
 import math
 from types import SimpleNamespace
 
+import numpy as np
 import torch
 
 from magnet.models import find_model
@@ -14,11 +15,21 @@ def through_onnxruntime(driver, spoil=lambda logits: logits):
     def load(graph):
         session = open_graph("onnxruntime", graph, "fp32", 2)
 
-        def run(source, target, shape, stream):
-            image, logits = (driver.floats(at, 4 * math.prod(shape)) for at in (source, target))
+        def run(addresses, shape, stream):
+            def at(name, shape, dtype):
+                size = math.prod(shape) * np.dtype(dtype).itemsize
+                return driver.memory(addresses[name], size).view(dtype).reshape(shape)
 
             def work():
-                logits[:] = spoil(session.infer(image.reshape(shape))).ravel()
+                if "image" in addresses:
+                    image, logits = (at(name, shape, np.float32) for name in ("image", "logits"))
+                    logits[:] = spoil(session.infer(image))
+                else:
+                    outputs = session.outputs(at("frame", shape, np.uint8))
+                    for name, value in zip(
+                        ("mask", "flags", "logits", "facts"), outputs, strict=True
+                    ):
+                        at(name, value.shape, value.dtype)[:] = value
 
             driver.enqueue(stream, work)
 
@@ -37,7 +48,8 @@ def through_torch_on_the_gpu(name):
             return torch.as_tensor(SimpleNamespace(__cuda_array_interface__=layout), device="cuda")
 
         @torch.no_grad()
-        def run(source, target, shape, stream):
+        def run(addresses, shape, stream):
+            source, target = addresses["image"], addresses["logits"]
             with torch.cuda.stream(torch.cuda.ExternalStream(stream)):
                 at(target, shape).copy_(network(at(source, shape)))
 

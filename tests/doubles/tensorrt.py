@@ -46,7 +46,7 @@ def _require_context():
 
 class IOptimizationProfile:
     def set_shape(self, input, min, opt, max):
-        assert input == "image"
+        assert input in ("image", "frame")
         assert all(a <= b <= c for a, b, c in zip(min, opt, max, strict=True))
         self._range = [min, max]
 
@@ -156,7 +156,9 @@ class IExecutionContext:
         self._workspace = memory
 
     def set_input_shape(self, name, shape):
-        assert name == "image" and not self._has_run, "a graph may hold this context's state"
+        assert name in ("image", "frame") and not self._has_run, (
+            "a graph may hold this context's state"
+        )
         least, most = self._engine()._profiles[self._profile]
         if all(a <= b <= c for a, b, c in zip(least, shape, most, strict=True)):
             self._shape = shape
@@ -166,7 +168,7 @@ class IExecutionContext:
 
     def set_tensor_address(self, name, memory):
         self._addresses[name] = memory
-        return name in ("image", "logits")
+        return name in ("image", "frame", "mask", "flags", "logits", "facts")
 
     def execute_async_v3(self, stream_handle):
         engine = self._engine()
@@ -175,5 +177,5 @@ class IExecutionContext:
         if _state.driver and _state.driver.is_capturing(stream_handle):
             assert self._has_run, "the first run may not be captured"
         self._has_run = True
-        engine._run(self._addresses["image"], self._addresses["logits"], self._shape, stream_handle)
+        engine._run(self._addresses, self._shape, stream_handle)
         return True
