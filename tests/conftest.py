@@ -12,6 +12,13 @@ from magnet.images import read_image
 from magnet.runtime.backends import cuda, tensorrt_api
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MAGNET_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def data():
     if not os.environ.get("MAGNET_DATA"):

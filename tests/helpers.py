@@ -7,8 +7,10 @@ import cv2
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from skimage import data as pictures
 
 from magnet.cli import main
+from magnet.files import sha256
 from magnet.images import write_image
 
 
@@ -71,3 +73,89 @@ def framed_disc(seed):
     cv2.putText(frame, "OD 45", (2, 22), cv2.FONT_HERSHEY_SIMPLEX, 0.6, (230, 230, 230))
 
     return frame, truth, radius
+
+
+def swap_file(bundle, name, content):
+    """Put other content in a bundle, under a checksum that fits."""
+    manifest = json.loads((bundle / "manifest.json").read_text())
+    manifest["files"][name] = sha256(content)
+    (bundle / name).write_bytes(content)
+    (bundle / "manifest.json").write_text(json.dumps(manifest))
+
+
+def _framing(least, move=lambda pixels: pixels, paint=lambda frame, field: None):
+    def apply(eye, mask, field):
+        frame, mask, field = (np.array(move(part), order="C") for part in (eye, mask, field))
+        paint(frame, field)
+        return frame, mask, field, least
+
+    return apply
+
+
+def _pad(top, bottom, left, right):
+    return lambda x: np.pad(x, [(top, bottom), (left, right), (0, 0)][: x.ndim])
+
+
+def _resize(side):
+    def move(x):
+        resized = cv2.resize(x.astype(np.float32), (side, side), interpolation=cv2.INTER_CUBIC)
+        return resized > 0.5 if x.dtype == bool else resized.clip(0, 255).round().astype(np.uint8)
+
+    return move
+
+
+def _surround(level):
+    return lambda frame, field: frame.__setitem__(frame[..., 0] < 25, level)
+
+
+def _label(frame, field):
+    frame[:, :25] = 255
+    for place in ((40, 30), (40, len(frame) - 12), (frame.shape[1] - 150, 30)):
+        cv2.putText(frame, "OD 2027-01", place, cv2.FONT_HERSHEY_SIMPLEX, 0.7, (255, 255, 255), 2)
+
+
+# From the clean photograph, mask and field to the same three reframed, and the Dice that is owed.
+FRAMINGS = {
+    "wide margins": _framing(0.98, _pad(41, 300, 701, 160)),
+    "bar and text": _framing(0.98, _pad(0, 0, 70, 30), _label),
+    "grey surround": _framing(0.98, _pad(20, 20, 50, 50), _surround(128)),
+    "white surround": _framing(0.98, _pad(20, 20, 50, 50), _surround(255)),
+    "cut off": _framing(0.9, lambda x: x[90:-90]),
+    "off centre": _framing(0.9, lambda x: _pad(0, 60, 0, 200)(x[70:, 40:])),
+    "large": _framing(0.9, _resize(2100)),
+}
+
+
+def _picture(name):
+    def load(eye):
+        pixels = cv2.resize(getattr(pictures, name)(), None, fx=2, fy=2)
+        return pixels if pixels.ndim == 3 else np.dstack([pixels] * 3)
+
+    return load
+
+
+def _in_field(make):
+    return lambda eye: cv2.resize(make(eye), eye.shape[:2]) * (eye[..., :1] > 20)
+
+
+def _noise(eye, levels):
+    return np.random.default_rng(0).integers(levels, size=eye.shape, dtype=np.uint8)
+
+
+def _screenshot(eye):
+    frame = np.full((720, 1280, 3), 245, np.uint8)
+    frame[:50], frame[50:, :220] = (40, 60, 120), 220
+    for line in range(90, 700, 28):
+        cv2.putText(frame, f"{line}  Patient list, page {line // 28}", (260, line), 0, 0.6, 0)
+    return frame
+
+
+NONSENSE = {
+    **{name: _picture(name) for name in ("chelsea", "coffee", "page", "moon", "astronaut")},
+    "round moon": _in_field(_picture("moon")),
+    "round grass": _in_field(_picture("grass")),
+    "screenshot": _screenshot,
+    "white": lambda eye: eye | 255,
+    "nearly black": lambda eye: _noise(eye, 6),
+    "no vessels": _in_field(lambda eye: cv2.medianBlur(eye, 61) // 2 + _noise(eye, 5)),
+}

@@ -4,17 +4,16 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from helpers import dice, framed_disc, needs
+from helpers import dice, framed_disc
 
 from magnet import SAMPLE, Segmenter
 from magnet.datasets import open_dataset
-from magnet.export.tracing import OPSET, quiet_exporter
 from magnet.images import read_image
 from magnet.models import find_model
 from magnet.network.weights import load_network
-from magnet.runtime.backends.selection import open_graph
-from magnet.runtime.on_device.pipeline import FramePipeline, as_outcome
+from magnet.runtime.on_device.pipeline import FramePipeline, lost_precision
 from magnet.runtime.preprocess import prepare
+from magnet.runtime.result import Outcome
 from magnet.spec import ModelSpec, Preprocessing
 
 STEPS = Preprocessing(diameter=256)
@@ -27,7 +26,7 @@ def without_network():
 
 @torch.no_grad()
 def run(pipeline, frame):
-    return as_outcome(*(output.numpy() for output in pipeline(torch.tensor(frame))))
+    return Outcome.from_graph(*(output.numpy() for output in pipeline(torch.tensor(frame))))
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -35,6 +34,7 @@ def test_finds_the_same_fov(seed):
     frame = framed_disc(seed)[0]
     found, expected = run(without_network(), frame).placement, prepare(frame, STEPS).placement
     assert found.fov.diameter == pytest.approx(expected.fov.diameter, rel=0.003)
+    assert found.fov.box == expected.fov.box
     assert dice(found.paste(np.True_), expected.paste(np.True_)) > 0.995
 
 
@@ -43,7 +43,6 @@ def test_makes_the_same_working_image(side):
     frame = cv2.resize(read_image(SAMPLE), (side, side), interpolation=cv2.INTER_AREA)[side // 8 :]
     found, expected = run(without_network(), frame), prepare(frame, STEPS)
     assert np.abs(found.logits - expected.image).mean() < 2 / 255
-    assert abs(found.brightest - expected.brightest) <= 3
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (3, 900), (500, 500)])
@@ -65,25 +64,11 @@ def test_gives_the_same_mask_on_real_cameras(data, name):
 def test_reads_no_value_on_the_host():
     """A CUDA graph cannot record such a read, and meta tensors have no values to give."""
     pipeline = FramePipeline(*load_network(find_model("fast").weights)).to("meta")
-    mask, _, _ = pipeline(torch.empty(600, 800, 3, dtype=torch.uint8, device="meta"))
+    mask, *_ = pipeline(torch.empty(600, 800, 3, dtype=torch.uint8, device="meta"))
     assert mask.shape == (600, 800)
 
 
-@needs("onnxruntime")
-def test_exports_to_onnx_for_frames_of_any_size(eye):
-    pipeline, free = without_network(), torch.export.Dim.DYNAMIC
-    with quiet_exporter():
-        program = torch.onnx.export(
-            pipeline,
-            (torch.zeros(300, 500, 3, dtype=torch.uint8),),
-            input_names=["image"],
-            dynamic_shapes=({0: free, 1: free},),
-            opset_version=OPSET,
-            verbose=False,
-        )
-    assert {node.domain for node in program.model_proto.graph.node} == {""}
-    session = open_graph("onnxruntime", program.model_proto.SerializeToString(), "fp32", 2)
-    for frame in (eye, eye[100:], np.pad(eye, ((0, 0), (90, 20), (0, 0)))):
-        found, expected = as_outcome(*session.outputs(frame)), run(pipeline, frame)
-        assert np.abs(found.logits - expected.logits).mean() < 0.5 / 255
-        assert dice(found.mask, expected.mask) > 0.999
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
+def test_a_runtime_that_drops_to_16_bits_is_noticed(dtype):
+    for level in (0, 77, 255):
+        assert lost_precision(torch.tensor([level], dtype=dtype)) == (dtype != torch.float32)

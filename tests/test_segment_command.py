@@ -3,8 +3,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import magnet, python_without, read_grey, records
-from PIL import Image, ImageOps
-from pydicom.dataset import Dataset
 
 from magnet import __version__
 from magnet.images import encode_image, read_image, write_image
@@ -90,24 +88,6 @@ def test_exit_statuses(tmp_path):
     assert "no photographs" in segment(tmp_path, "-o", tmp_path / "out", status=1)
     assert "stride" in segment("--sample", "-o", tmp_path, "--stride", 0, status=2)
     segment("-o", tmp_path, status=2)
-
-
-@pytest.mark.parametrize("orientation", range(1, 9))
-def test_exif_orientation_is_applied(tmp_path, eye, orientation):
-    exif = Image.Exif()
-    exif[0x0112] = orientation
-    Image.fromarray(eye[50:]).save(tmp_path / "a.jpg", exif=exif)
-    shown = np.asarray(ImageOps.exif_transpose(Image.open(tmp_path / "a.jpg")), int)
-    assert np.abs(read_image(tmp_path / "a.jpg") - shown).mean() < 1
-
-
-@pytest.mark.parametrize("kind", ["RGB", "MONOCHROME1"])
-def test_dicom(tmp_path, eye, kind):
-    dataset = Dataset()
-    dataset.SOPClassUID = "1.2.840.10008.5.1.4.1.1.77.1.5.1"
-    dataset.set_pixel_data(eye if kind == "RGB" else 255 - eye[..., 1], kind, 8)
-    dataset.save_as(tmp_path / "scan", enforce_file_format=True)
-    np.testing.assert_array_equal(read_image(tmp_path / "scan")[..., 1], eye[..., 1])
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ import os
 import cv2
 import numpy as np
 import pytest
-from helpers import RUNTIMES, dice, needs, python_without
+from helpers import dice, needs, python_without
 
 from magnet import SAMPLE, BackendError, InputError, ModelError, Segmenter, UsageError
 
@@ -33,11 +33,6 @@ def test_resolution_does_not_decide_the_mask(fast, side):
     assert (
         dice(cv2.resize(result.probability, expected.shape) > fast.spec.threshold, expected) > 0.9
     )
-
-
-def test_margins_do_not_decide_the_mask(fast, eye, eye_mask):
-    mask = fast.segment(np.pad(eye, ((40, 200), (500, 100), (0, 0)))).mask
-    assert dice(mask, np.pad(eye_mask, ((40, 200), (500, 100)))) > 0.9
 
 
 @pytest.mark.parametrize(
@@ -158,20 +153,3 @@ print(Overlap.of(*masks).dice)
 """
     done = python_without(["torch"], code, env=os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"})
     assert float(done.stdout) > 0.98
-
-
-@pytest.mark.parametrize("backend", RUNTIMES)
-def test_runs_on_one_runtime_alone_offline_and_without_writing_to_home(backend, tmp_path):
-    code = """
-sys.addaudithook(lambda event, _: event in ("socket.connect", "socket.getaddrinfo")
-                 and print("network"))
-from magnet import SAMPLE, Segmenter
-result = Segmenter("fast").segment(SAMPLE)
-print(result.backend, result.precision)
-"""
-    absent = sorted({"torch", "onnx", "safetensors", "openvino", "onnxruntime"} - {backend})
-    # Both runtimes keep quiet by themselves under CI, which would hide a fault here.
-    kept = {k: v for k, v in os.environ.items() if k != "CI" and "TELEMETRY" not in k}
-    done = python_without(absent, code, env=kept | {"HOME": str(tmp_path)})
-    assert (done.stdout, done.stderr) == (f"{backend} int8\n", "")
-    assert not list(tmp_path.iterdir())

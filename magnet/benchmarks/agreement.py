@@ -1,0 +1,45 @@
+"""Parity with PyTorch in vessel terms."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from magnet.bundle import Reference
+from magnet.centrelines import Centrelines
+from magnet.images import encode_image
+from magnet.metrics import Overlap
+from magnet.parity import compare
+from magnet.spec import ModelSpec
+
+LEGEND = "White: both. Magenta: lost against PyTorch. Green: added."
+
+
+def agreement(
+    references: Sequence[Reference], logits: Sequence[np.ndarray], precision: str, spec: ModelSpec
+) -> tuple[dict[str, Any], bytes | None]:
+    """The figures, and a PNG of the differences on the photograph that has the most."""
+    outputs = iter(logits)
+    parity = compare(lambda _: next(outputs), references, precision, spec.threshold)
+    if not references:
+        return asdict(parity), None
+    pairs = [
+        (found > spec.logit_threshold, reference.probability > spec.threshold)
+        for found, reference in zip(logits, references, strict=True)
+    ]
+    worst = int(np.argmin([Overlap.of(*pair).dice for pair in pairs]))
+    figures = asdict(parity) | {
+        "centreline_dice": sum((Centrelines.of(*pair) for pair in pairs), Centrelines()).dice,
+        "worst": {"photograph": references[worst].name, "dice": Overlap.of(*pairs[worst]).dice},
+    }
+    return figures, _draw(references[worst].image, *pairs[worst])
+
+
+def _draw(image: np.ndarray, found: np.ndarray, expected: np.ndarray) -> bytes:
+    # Few grey levels keep the page small.
+    picture = np.dstack([(image * 12).astype(np.uint8) * 8] * 3)
+    picture[found & expected] = 200
+    picture[expected & ~found] = (255, 0, 255)
+    picture[found & ~expected] = (0, 255, 0)
+    return encode_image(picture, ".png")

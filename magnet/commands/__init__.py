@@ -1,0 +1,1 @@
+"""One file for each subcommand. They parse, call the library and print."""

@@ -1,0 +1,35 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from magnet.commands.shared import FOLDER, bar, output_option, runtime_options, what_ran
+from magnet.runtime.segmenter import Segmenter
+
+
+@click.command("eval")
+@click.argument("data", type=FOLDER)
+@output_option
+@click.option(
+    "--split", type=click.Choice(["test", "train", "all"]),
+    help="[default: test, or all in a set without a split]",
+)  # fmt: skip
+@runtime_options()
+def evaluate(data: Path, output: Path, split: str | None, **settings: Any) -> None:
+    """Score a model against the labels in DATA."""
+    from magnet.benchmarks import accuracy, accuracy_report
+    from magnet.datasets import open_dataset
+    from magnet.pages import as_text
+
+    dataset = open_dataset(data)
+    split = split or ("test" if dataset.has_split else "all")
+    samples = dataset.part(split)
+    with Segmenter(**settings) as segmenter:
+        scores = accuracy.evaluate(segmenter, bar(samples, unit="photo"))
+    report = {"dataset": dataset.name, "split": split, **scores}
+    accuracy_report.write(output, report)
+    click.echo(as_text(accuracy_report.pooled_table(report)))
+    click.echo(
+        f"Dice {report['dice']:.4f} on {len(samples)} photographs of {dataset.name} ({split}), "
+        f"whole frame, pooled ({what_ran(report)}); the report is in {output}"
+    )

@@ -1,0 +1,43 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from magnet.commands.shared import FOLDER, device_option, output_option, share_bar
+from magnet.errors import require
+from magnet.runtime.options import MODES
+from magnet.spec import VARIANTS
+
+
+@click.command()
+@click.argument("data", nargs=-1, required=True, type=FOLDER)
+@output_option
+@click.option(
+    "--patches", type=click.IntRange(1),
+    help="For each network.  [default: 50,000 on a CPU, the paper's 10,480,000 on a GPU]",
+)  # fmt: skip
+@click.option("--seeds", default=3, type=click.IntRange(1), help="Of the main model.")
+@click.option(
+    "--variant", "variants", multiple=True, type=click.Choice(list(VARIANTS)),
+    help="May be repeated.  [default: all]",
+)  # fmt: skip
+@click.option("--mode", default="dense", type=click.Choice(MODES), help="For scoring.")
+@device_option
+def study(data: tuple[Path, ...], output: Path, **settings: Any) -> None:
+    """Run the paper's experiments on the sets in DATA. Run it again to go on after a stop."""
+    require("train", "torch", "safetensors")
+    from magnet.pages import as_text
+    from magnet.study import report
+    from magnet.study.runs import Study
+
+    plan = Study(data, output, **settings)
+    for number, run in enumerate(plan.runs, 1):
+        name = f"{number}/{len(plan.runs)} {run.dataset.name} {run.folder.name} "
+        with share_bar(desc=name) as bar:
+            worked = plan.finish(run, lambda done: bar.update(min(done, 1) - bar.n))
+            bar.update(1 - bar.n)
+        if worked and number < len(plan.runs):
+            report.write(plan)
+    for title, table in report.write(plan).items():
+        click.echo(f"\n{title}\n{as_text(table)}")
+    click.echo(f"\n{plan.patches:,} patches for each network; the report is in {output}")
