@@ -2,8 +2,10 @@
 
 from magnet.errors import BackendError, InputError, MagnetError, ModelError, ParityError, UsageError
 from magnet.models import SAMPLE
+from magnet.runtime.overlay import draw_overlay
 from magnet.runtime.result import Result
 from magnet.runtime.segmenter import Segmenter
+from magnet.runtime.self_test import check
 from magnet.version import __version__
 
 __all__ = [
@@ -17,4 +19,6 @@ __all__ = [
     "Segmenter",
     "UsageError",
     "__version__",
+    "check",
+    "draw_overlay",
 ]

@@ -14,8 +14,9 @@ from magnet.files import sha256
 from magnet.models import MANIFEST_FILE
 from magnet.spec import ModelSpec, check_format
 
-BUNDLE_FORMAT = 1
+BUNDLE_FORMAT = 2
 CPU_INT8_FILE = "cpu.int8.onnx"
+PIPELINE_FILE, GPU_PIPELINE_FILE = "pipeline.onnx", "pipeline.fp16.onnx"
 
 
 def graph_file(precision: str) -> str:
@@ -30,11 +31,12 @@ class Reference:
     image: np.ndarray
     probability: np.ndarray
     mode: str = "dense"  # or "patch": patches side by side, without overlap
+    frame: bytes = b""  # the file that the working image was made from
 
 
 @dataclass(frozen=True)
 class EngineRecord:
-    """What the manifest says of one TensorRT engine. The last four need a GPU at export."""
+    """What the manifest says of one TensorRT engine. Its figures need a GPU at export."""
 
     file: str
     precision: str
@@ -44,6 +46,7 @@ class EngineRecord:
     parity: dict[str, Any] | None = None
     layers: dict[str, int] | None = None  # by the precision they run in
     milliseconds: float | None = None
+    frame_size: list[int] | None = None  # width and height, if it takes whole frames
 
 
 class Bundle:
@@ -60,12 +63,14 @@ class Bundle:
             self.weights_checksum: str = manifest["weights_sha256"]
             self.pinned_backend: str = manifest["pin"]["backend"]
             self.pinned_precision: str = manifest["pin"]["precision"]
-            self.engines = [EngineRecord(**item) for item in manifest["engines"]]
+            records = [EngineRecord(**item) for item in manifest["engines"]]
+            self.engines = [record for record in records if not record.frame_size]
+            self.frame_engine = next((record for record in records if record.frame_size), None)
             self._references = [
-                (item["name"], item["input"], item["output"], item["mode"])
+                (item["name"], item["input"], item["output"], item["mode"], item["frame"])
                 for item in manifest["references"]
             ]
-        except (KeyError, TypeError, ValueError) as error:
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise ModelError(f"{path} is damaged ({error!r})") from error
         if any(Path(name).anchor or ".." in Path(name).parts for name in self.files):
             raise ModelError(f"{path} lists a file outside the bundle")
@@ -83,9 +88,9 @@ class Bundle:
         return self.graph(special.get(precision, graph_file(precision)))
 
     def references(self) -> Iterator[Reference]:
-        for name, *files, mode in self._references:
+        for name, *files, mode, frame in self._references:
             image, probability = (decode_fractions(self.read(file)) for file in files)
-            yield Reference(name, image, probability, mode)
+            yield Reference(name, image, probability, mode, self.read(frame))
 
     def read(self, name: str) -> bytes:
         data = self._fetch(name)

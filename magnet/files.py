@@ -10,9 +10,10 @@ def sha256(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 
 
-def write_whole(path: Path, data: bytes) -> None:
+def write_whole(path: Path, data: bytes, staging: Path | None = None) -> None:
+    """The data waits under a hidden name in `staging`, or else beside its place."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{os.urandom(8).hex()}.partial")
+    partial = (staging or path.parent) / f".{os.urandom(8).hex()}.partial"
     try:
         partial.write_bytes(data)
         partial.replace(path)

@@ -1,75 +1,109 @@
 """Pixels in and out: files and callers' arrays become 8-bit RGB or grey."""
 
-from contextlib import suppress
-from io import BytesIO
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from os import PathLike
 from pathlib import Path
+from typing import BinaryIO
 
 import cv2
 import numpy as np
+from PIL import Image
 
-from magnet.errors import InputError, MagnetError, UsageError, require
+from magnet import dicom
+from magnet.errors import InputError, MagnetError, UsageError
 from magnet.files import write_whole
 
 StrPath = str | PathLike[str]
-SUFFIXES = frozenset(
-    {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".ppm", ".pgm", ".gif", ".dcm"}
-)
-
-
-def is_image(path: Path) -> bool:
-    return path.suffix.lower() in SUFFIXES and not path.name.startswith(".")
-
-
-def list_images(folder: Path) -> list[Path]:
-    """The images in a folder and its subfolders, sorted, without hidden ones."""
-    return sorted(
-        path
-        for path in folder.rglob("*")
-        if is_image(path)
-        and not path.is_dir()
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-    )
+GREY = (0.299, 0.587, 0.114)  # as OpenCV weighs red, green and blue
+MAX_PIXELS = 120_000_000
+MAX_BYTES = 8 * MAX_PIXELS + 2**20  # four 16-bit channels, uncompressed
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
+_UNREADABLE = "not a readable image (empty, truncated or in another format)"
 
 
 def read_image(path: StrPath) -> np.ndarray:
     """A file as displayed (EXIF orientation applied), in 8-bit RGB."""
+    with naming(path):
+        return decode_image(read_file(path))
+
+
+@contextmanager
+def naming(path: StrPath) -> Iterator[None]:
+    """Turns a failure to read into an error that names the file."""
     try:
-        return decode_image(Path(path).read_bytes())
+        yield
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
     except MagnetError as error:
         raise InputError(f"{path}: {error}") from error
 
 
+def read_file(path: StrPath) -> bytes:
+    """An image's bytes, once its header has shown that it is one and is within the limits."""
+    facts = os.stat(path)
+    if stat.S_ISDIR(facts.st_mode):
+        os.listdir(path)  # a folder that cannot be searched says why
+    if not stat.S_ISREG(facts.st_mode):
+        raise InputError("not a file")
+    with open(path, "rb") as file:
+        pixels_start = _check_header(file)
+        if facts.st_size > MAX_BYTES:
+            raise InputError(f"{facts.st_size:,} bytes; the limit is {MAX_BYTES:,}")
+        file.seek(0)
+        data = file.read()
+    # Some builds of OpenCV fill the missing part of a JPEG with grey.
+    if data.startswith(b"\xff\xd8") and data.find(b"\xff\xd9", pixels_start) < 0:
+        raise InputError("a truncated JPEG")
+    return data
+
+
+def _check_header(file: BinaryIO) -> int:
+    """Returns how far the header reaches."""
+    if dicom.is_dicom(file.read(dicom.SIGNATURE_END)):
+        _check_pixels(*dicom.size(file))
+        return 0
+    try:
+        picture = Image.open(file, formats=_FORMATS)
+        size, end = picture.size, file.tell()
+        _check_pixels(*size)
+        # A second picture of another size is a preview, as is one inside a JPEG.
+        if picture.format != "MPO" and getattr(picture, "is_animated", False):
+            picture.seek(1)
+            if picture.size == size:
+                raise InputError("holds several frames; expected one")
+        return end
+    except InputError:
+        raise
+    except Image.DecompressionBombError as error:
+        raise InputError(f"over the limit of {MAX_PIXELS // 10**6} megapixels") from error
+    except Exception as error:  # each of Pillow's readers fails in its own way
+        raise InputError(_UNREADABLE) from error
+
+
+def _check_pixels(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise InputError(f"{width}x{height} is over the limit of {MAX_PIXELS // 10**6} megapixels")
+
+
 def decode_image(data: bytes) -> np.ndarray:
-    if data[128:132] == b"DICM":
-        return as_frame(_decode_dicom(data))
-    return as_frame(_decode(data), "bgr")
-
-
-def _decode(data: bytes) -> np.ndarray:
+    if dicom.is_dicom(data):
+        return as_frame(dicom.decode(data))
     with suppress(cv2.error):
         flags = cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH
         if (pixels := cv2.imdecode(np.frombuffer(data, np.uint8), flags)) is not None:
-            return pixels
-    raise InputError("not a readable image (empty, truncated or in another format)")
+            return as_frame(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB, pixels))
+    raise InputError(_UNREADABLE)
 
 
-def _decode_dicom(data: bytes) -> np.ndarray:
-    require("dicom", "pydicom")
-    import pydicom
+def to_grey(frame: np.ndarray) -> np.ndarray:
+    return cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) if frame.ndim == 3 else frame
 
-    try:
-        dataset = pydicom.dcmread(BytesIO(data))
-        pixels, kind = dataset.pixel_array, dataset.PhotometricInterpretation  # YBR comes as RGB
-    except Exception as error:  # pydicom has no base class, and its messages can quote tags
-        raise InputError(f"not a readable DICOM image ({type(error).__name__})") from error
-    if int(dataset.get("NumberOfFrames") or 1) > 1 or kind == "PALETTE COLOR":
-        raise InputError("multi-frame and palette DICOM files are not supported")
-    if kind == "MONOCHROME1":
-        pixels = (2**dataset.BitsStored - 1) - pixels
-    return pixels if pixels.ndim == 3 else np.dstack([pixels] * 3)
+
+def to_rgb(frame: np.ndarray) -> np.ndarray:
+    return cv2.cvtColor(frame, cv2.COLOR_GRAY2RGB) if frame.ndim == 2 else frame
 
 
 def as_frame(pixels: np.ndarray, order: str = "rgb") -> np.ndarray:
@@ -83,6 +117,7 @@ def as_frame(pixels: np.ndarray, order: str = "rgb") -> np.ndarray:
             f"the array has shape {pixels.shape}; expected height x width, with 1, 3 or 4 "
             "channels last"
         )
+    _check_pixels(pixels.shape[1], pixels.shape[0])
     frame = np.ascontiguousarray(_as_bytes(pixels[:, :, :3] if pixels.ndim == 3 else pixels))
     return cv2.cvtColor(frame, cv2.COLOR_BGR2RGB) if order == "bgr" and frame.ndim == 3 else frame
 

@@ -9,6 +9,7 @@ from magnet.images import StrPath
 PACKAGE = Path(__file__).parent
 SHIPPED = ("base", "fast")
 SAMPLE = PACKAGE / "sample" / "retina.jpg"
+GATE = PACKAGE / "weights" / "gate"  # .onnx and .safetensors
 WEIGHTS_FILE = "model.safetensors"
 MANIFEST_FILE = "manifest.json"
 

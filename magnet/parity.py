@@ -10,6 +10,7 @@ from magnet.metrics import Overlap, sigmoid
 
 MAX_FP32_ERROR = 1e-4
 MIN_DICE = {"fp32": 0.999, "fp16": 0.998, "bf16": 0.98, "int8": 0.98}
+MIN_PIPELINE_DICE = 0.97  # between a graph of whole frames and the host's steps
 _FRAME_SLACK = 2.5  # one frame may fall this many times further short of 1 than the pool
 _LEAST_AREA = 0.1  # a frame's differing pixels are set against at least this share of it
 

@@ -13,7 +13,7 @@ from magnet.metrics import Overlap
 from magnet.parity import compare
 from magnet.spec import ModelSpec
 
-LEGEND = "White: both. Magenta: lost against PyTorch. Green: added."
+LEGEND = "Light grey: both. Magenta: lost against PyTorch. Green: added."
 
 
 def agreement(
@@ -38,8 +38,8 @@ def agreement(
 
 def _draw(image: np.ndarray, found: np.ndarray, expected: np.ndarray) -> bytes:
     # Few grey levels keep the page small.
-    picture = np.dstack([(image * 12).astype(np.uint8) * 8] * 3)
-    picture[found & expected] = 200
+    picture = np.dstack([(image * 12).astype(np.uint8) * 5] * 3)
+    picture[found & expected] = 125
     picture[expected & ~found] = (255, 0, 255)
     picture[found & ~expected] = (0, 255, 0)
     return encode_image(picture, ".png")

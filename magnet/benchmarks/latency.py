@@ -58,7 +58,8 @@ def bench(
             rival = OnnxRival(path, threads)
             ran = {key: getattr(rival.backend, key) for key in ("device", "precision")}
             ran |= {"backend": rival.backend.name, "file_bytes": path.stat().st_size}
-            others[Contender(f"{path} {ran['backend']} {ran['precision']}", rival.segment)] = ran
+            name = path.name if len({p.name for p in against}) == len(against) else path
+            others[Contender(f"{name} {ran['backend']} {ran['precision']}", rival.segment)] = ran
         entries = [entry for lineup in lineups for entry in lineup.entries]
         for entry in entries:
             entry.warm(frames)

@@ -11,8 +11,13 @@ from typing import Any
 import cv2
 import numpy as np
 
-THUMBNAIL = 384  # square whatever the frame's shape, so that a graph's shapes are fixed
-CORNER = 4  # side of the corner squares that show the surround's colour
+from magnet.images import to_grey, to_rgb
+
+Circle = tuple[float, float, float]  # x, y, radius
+Box = tuple[tuple[int, int], ...]  # (top, bottom), (left, right)
+
+THUMBNAIL = 256  # square whatever the frame's shape, so that a graph's shapes are fixed
+CORNER = 3  # side of the corner squares that show the surround's colour
 NEUTRAL = 25  # a surround's channels differ by no more than this
 DARK_FIRST = 0.05  # where a bright bar covers two corners, the other two are the surround
 OPENING = 5  # anything thinner, such as text, is dropped
@@ -26,6 +31,8 @@ REACH = 3  # an edge is complete within this many thumbnail pixels
 RIM = 0.994  # keeps the blurred rim out of the disc
 LEAST_CHORD = 0.25  # of the longest; those near the tips are too short to show a cut
 LEAST_STEP, LIT = 0.15, 0.75  # a cut's rise, of the brightest line; its end, of the line after
+SLACK = 3  # the box is within this many thumbnail pixels of its true place
+DARK = 64  # a surround darker than this counts as black when the box is made exact
 
 
 @dataclass(frozen=True)
@@ -57,35 +64,42 @@ class FieldOfView:
         (height, width), (rows, columns) = self.shape, shape[:2]
         dy = self.top + (np.arange(rows) + 0.5) * height / rows - self.y
         chord = np.sqrt(np.maximum(self.radius**2 - dy**2, 0))
-        ends = (self.x - self.left + np.stack([-chord, chord], 1)) * columns / width
-        first, last = np.rint(ends).clip(0, columns).astype(np.intp).T
+        ends = (self.x - self.left + np.array([-chord, chord])) * columns / width
+        first, last = np.rint(ends).clip(0, columns).astype(np.intp)
         # Three runs a row are many times cheaper to write than a comparison at each pixel.
-        runs = np.stack([first, last - first, columns - last], 1).ravel()
-        return np.repeat(np.tile([False, True, False], rows), runs).reshape(rows, columns)
+        runs = np.array([first, last - first, columns - last]).T.ravel()
+        return np.repeat(np.arange(3 * rows) % 3 == 1, runs).reshape(rows, columns)
 
 
 def find_fov(frame: np.ndarray) -> FieldOfView:
     """The FOV of an 8-bit frame. With no surround it is the circle through the corners."""
-    return _fit(_contrast(_thumbnail(frame)), frame.shape)
+    contrast, surround = _contrast(to_rgb(_thumbnail(frame)))
+    circle, rough = _fit(contrast, frame.shape)
+    box = _exact_box(frame, surround, circle, rough)
+    return _field(circle and _exact_circle(circle, box, max(frame.shape[:2]) / THUMBNAIL), box)
 
 
 def fov_of_mask(mask: np.ndarray) -> FieldOfView:
     """The disc of a caller's boolean mask, with a box that holds all of the mask."""
     left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
-    disc = _fit(_thumbnail(mask.view(np.uint8)) * np.uint8(255), mask.shape)
-    return FieldOfView(disc.x, disc.y, disc.radius, top, top + height, left, left + width)
+    circle, _ = _fit(_thumbnail(mask.view(np.uint8)) * np.uint8(255), mask.shape)
+    return _field(circle, ((top, top + height), (left, left + width)))
+
+
+def _field(circle: Circle | None, box: Box) -> FieldOfView:
+    (top, bottom), (left, right) = box
+    around = (left + right) / 2, (top + bottom) / 2, math.hypot(bottom - top, right - left) / 2
+    return FieldOfView(*(circle or around), top, bottom, left, right)
 
 
 def _thumbnail(frame: np.ndarray) -> np.ndarray:
     return cv2.resize(frame, (THUMBNAIL, THUMBNAIL), interpolation=cv2.INTER_LINEAR)
 
 
-def _contrast(small: np.ndarray) -> np.ndarray:
-    """How far each thumbnail pixel is from the surround, which is black, grey or white."""
-    if small.ndim == 2:
-        small = cv2.cvtColor(small, cv2.COLOR_GRAY2RGB)
+def _contrast(small: np.ndarray) -> tuple[np.ndarray, int]:
+    """How far each thumbnail pixel is from the black, grey or white surround, and its level."""
     ends = (slice(CORNER), slice(-CORNER, None))
-    corners = np.array([small[rows, columns].mean((0, 1)) for rows in ends for columns in ends])
+    corners = np.array([cv2.mean(small[rows, columns])[:3] for rows in ends for columns in ends])
     # Text or a cut-off disc may cover some corners: take a neutral one that another resembles.
     gaps = np.abs(corners[:, None] - corners).max(2) + np.eye(4) * 255
     surround = corners[
@@ -96,10 +110,11 @@ def _contrast(small: np.ndarray) -> np.ndarray:
     scalar: Any = (*surround.round().tolist(), 0)  # OpenCV takes one, though its stubs do not
     red, green, blue = cv2.split(cv2.absdiff(small, scalar))
     contrast = cv2.max(cv2.max(red, green), blue)
-    return cv2.morphologyEx(contrast, cv2.MORPH_OPEN, np.ones((OPENING, OPENING), np.uint8))
+    opened = cv2.morphologyEx(contrast, cv2.MORPH_OPEN, np.ones((OPENING, OPENING), np.uint8))
+    return opened, int(scalar[1])
 
 
-def _fit(contrast: np.ndarray, shape: tuple[int, ...]) -> FieldOfView:
+def _fit(contrast: np.ndarray, shape: tuple[int, ...]) -> tuple[Circle | None, Box]:
     height, width = shape[:2]
     step = np.array([width, height]) / THUMBNAIL
     # Weighted by itself, the mean ignores how wide the margins are.
@@ -117,28 +132,72 @@ def _fit(contrast: np.ndarray, shape: tuple[int, ...]) -> FieldOfView:
     if best is not None:
         x, y, radius = (best * (1, 1, RIM)).tolist()
         disc = FieldOfView(x, y, radius, 0, height, 0, width).inside(contrast.shape)
-        lit = contrast * disc
+        rows, columns = _line_sums(contrast * disc)
         # A round lesion or optic disc in a borderless picture holds little of its light.
-        if 2 * lit.sum() > contrast.sum():
-            top, bottom = _extent(lit.sum(1), disc.sum(1), y, radius, height)
-            left, right = _extent(lit.sum(0), disc.sum(0), x, radius, width)
-            return FieldOfView(x, y, radius, top, bottom, left, right)
+        if 2 * rows.sum() > cv2.norm(contrast, cv2.NORM_L1):
+            across, down = _line_sums(disc.view(np.uint8))
+            box = _extent(rows, across, y, radius, height), _extent(columns, down, x, radius, width)
+            return (x, y, radius), box
     chords = np.full(THUMBNAIL, THUMBNAIL)
-    top, bottom = _extent(contrast.sum(1), chords, 0, height, height)
-    left, right = _extent(contrast.sum(0), chords, 0, width, width)
-    radius = math.hypot(bottom - top, right - left) / 2
-    return FieldOfView((left + right) / 2, (top + bottom) / 2, radius, top, bottom, left, right)
+    sums = zip(_line_sums(contrast), (height, width), strict=True)
+    return None, tuple(_extent(light, chords, 0, size, size) for light, size in sums)
+
+
+def _line_sums(image: np.ndarray) -> list[np.ndarray]:
+    return [cv2.reduce(image, axis, cv2.REDUCE_SUM, dtype=cv2.CV_32S).ravel() for axis in (1, 0)]
+
+
+def _exact_box(frame: np.ndarray, surround: int, circle: Circle | None, rough: Box) -> Box:
+    """Moves each side to the line where the frame brightens most.
+
+    The thumbnail's grid shifts with the margins, and a box one pixel off changes every value that
+    the network sees. Each line's brightest pixel is the same wherever the search began.
+    """
+    x, y, radius = circle or (0, 0, math.inf)
+    box = []
+    for axis, (centre, middle) in enumerate(((y, x), (x, y))):
+        lines, ends, across = frame.swapaxes(0, axis), [], rough[1 - axis]
+        size = len(lines)
+        slack = SLACK * size // THUMBNAIL + 1
+        for edge, inwards in zip(rough[axis], (1, -1), strict=True):
+            depth = abs(edge + inwards * slack - centre)
+            chord = math.sqrt(max(radius**2 - depth**2, 1))
+            start = math.floor(min(max(across[0], middle - chord), across[1] - 1))
+            stop = math.ceil(max(min(across[1], middle + chord), start + 1))
+            first, last = max(edge - slack, 0), min(edge + slack, size)
+            strip = lines[first:last, start:stop].swapaxes(0, axis)
+            grey = to_grey(strip).astype(np.int16)
+            if surround >= DARK:  # made black, so that its colour does not move the edge
+                grey[np.abs(grey - surround) <= NEUTRAL] = 0
+            profile = np.zeros(2 * slack, np.int16)  # beyond the frame is surround
+            profile[first - edge + slack : last - edge + slack] = grey.max(1 - axis)
+            rise = np.diff(profile[::inwards])
+            ends.append(edge + inwards * (int(rise.argmax()) + 1 - slack) * bool(rise.max() > 0))
+        box.append((ends[0], ends[1]) if ends[0] < ends[1] else rough[axis])
+    return tuple(box)
+
+
+def _exact_circle(circle: Circle, box: Box, pixel: float) -> Circle:
+    """On an axis where the disc is not cut, the box knows its place better than the thumbnail."""
+    *centre, radius = circle
+    halves = []
+    for axis, (start, stop) in enumerate(box[::-1]):
+        middle, half = (start + stop) / 2, RIM * (stop - start) / 2
+        if abs(middle - centre[axis]) + abs(half - radius) < TOLERANCE * pixel:
+            centre[axis] = middle
+            halves.append(half)
+    return centre[0], centre[1], min(halves, default=radius)
 
 
 def _edge_points(found: np.ndarray) -> np.ndarray:
     """(x, y) where every other row and column enters and leaves the foreground."""
-    points = []
-    for lines, axes in ((found[::2], [0, 1]), (found.T[::2], [1, 0])):
-        length, across = lines.shape[1], np.arange(len(lines)) * 2 + 0.5
-        for along in (lines.argmax(1), length - lines[:, ::-1].argmax(1)):
-            # The frame's own edge is no rim; empty lines end up there too.
-            points.append(np.stack([along, across], 1)[(along > 0) & (along < length)][:, axes])
-    return np.concatenate(points)
+    lines = np.concatenate([found[::2], found.T[::2]])
+    ends = np.array([lines.argmax(1), THUMBNAIL - lines[:, ::-1].argmax(1)])
+    along = ends.reshape(2, 2, -1).swapaxes(0, 1).reshape(2, -1)  # rows' ends, then columns'
+    across = np.arange(THUMBNAIL) * 2 % THUMBNAIL + 0.5
+    points = np.concatenate([[along[0], across], [across, along[1]]], 1).T
+    # The frame's own edge is no rim; empty lines end up there too.
+    return points[((along > 0) & (along < THUMBNAIL)).ravel()]
 
 
 def _fit_circle(points: np.ndarray, pixel: float) -> tuple[np.ndarray, np.ndarray]:
@@ -149,23 +208,28 @@ def _fit_circle(points: np.ndarray, pixel: float) -> tuple[np.ndarray, np.ndarra
     origin = points.mean(0)
     x, y = (points - origin).T / pixel
     # A circle is the linear system x^2 + y^2 = 2ax + 2by + c, with r^2 = a^2 + b^2 + c.
-    design, target = np.stack([2 * x, 2 * y, np.ones_like(x)], 1), x * x + y * y
+    exact = np.array([2 * x, 2 * y, np.ones_like(x), x * x + y * y])
+    terms = exact.astype(np.float32)  # single precision halves the vote's time
 
     def solve(chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         # einsum and not @, whose BLAS threads would go on spinning beside the network's.
-        rows = design[chosen]
-        normal = np.einsum("kni,knj->kij", rows, rows) + 1e-6 * np.eye(3)
-        fits = np.linalg.solve(normal, np.einsum("kni,kn->ki", rows, target[chosen])[..., None])
-        misses = np.abs(np.einsum("ki,in->kn", fits[..., 0], design.T.copy()) - target)
+        rows = exact[:, chosen]
+        sums = np.einsum("ikn,jkn->kij", rows[:3], rows)
+        fits = np.linalg.solve(sums[..., :3] + 1e-6 * np.eye(3), sums[..., 3:])
         a, b, c = fits[..., 0].T
+        misses = np.einsum("ik,in->kn", np.array([a, b, c, -np.ones_like(a)], "f"), terms)
         radii = np.sqrt(np.maximum(a * a + b * b + c, 0))
         radii *= radii < THUMBNAIL  # an arc wider than the frame is a straight edge
-        return np.stack([a, b, radii], 1), misses < 2 * TOLERANCE * radii[:, None]
+        return np.array([a, b, radii]).T, np.abs(misses, misses) < (
+            2 * TOLERANCE * radii[:, None]
+        ).astype("f")
 
     _, near = solve((TRIPLES * len(points)).astype(np.intp))
-    rim = near[near.sum(1).argmax()]
+    rim = near[near.view(np.uint8).sum(1, np.uint16).argmax()]
     for _ in range(REFITS):
-        (circle,), (rim,) = solve(np.flatnonzero(rim)[None])
+        before, ((circle,), (rim,)) = rim, solve(np.flatnonzero(rim)[None])
+        if np.array_equal(rim, before):
+            break
     return circle * pixel + (*origin, 0), rim
 
 

@@ -10,7 +10,8 @@ from magnet.errors import UsageError
 BACKENDS = ("auto", "openvino", "onnxruntime", "tensorrt", "torch")
 PRECISIONS = ("auto", "fp32", "fp16", "bf16", "int8")
 MODES = ("dense", "patch")
-CPU_BATCH, GPU_BATCH, MAX_BATCH = 32, 512, 4096  # patches
+MAX_BATCH = 4096  # patches
+_CPU_PIXELS, _GPU_PIXELS = 32 * 48**2, 512 * 48**2  # in a batch
 MAX_THREADS = 1024
 
 
@@ -30,6 +31,10 @@ def whole_number(name: str, value: int | None, default: int, low: int, high: int
     if not (isinstance(value, Integral) and low <= value <= high):
         raise UsageError(f"{name} is {value!r}; expected a whole number from {low} to {high}")
     return int(value)
+
+
+def best_batch(device: str, patch: int) -> int:
+    return max(1, (_CPU_PIXELS if device == "cpu" else _GPU_PIXELS) // patch**2)
 
 
 def usable_cores() -> int:

@@ -1,10 +1,11 @@
 """From a frame to what the network sees: crop, scale, grey, CLAHE, gamma."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
+from magnet.images import to_grey
 from magnet.runtime.fov import FieldOfView, find_fov, fov_of_mask
 from magnet.spec import Preprocessing
 
@@ -34,14 +35,18 @@ class Placement:
         return frame
 
     def mask(self, logits: np.ndarray, logit_threshold: float) -> np.ndarray:
-        return self.paste(self.scale_back(logits) > logit_threshold)
+        mask = np.zeros(self.frame_shape, bool)
+        box = mask[self.fov.box]
+        np.greater(self.scale_back(logits), np.float32(logit_threshold), out=box)
+        box &= self.inside()
+        return mask
 
 
 @dataclass(frozen=True)
 class Prepared:
     image: np.ndarray  # float32 in 0-1: the FOV's box at the working diameter
     placement: Placement
-    brightest: int  # grey level before enhancement
+    brightest: float  # grey level before enhancement
 
 
 def prepare(
@@ -51,13 +56,18 @@ def prepare(
     fov = find_fov(frame) if known_fov is None else fov_of_mask(known_fov)
     shape = working_shape(fov, steps.diameter)
     if known_fov is None:
+        fov = _halvable(fov, shape)
         inside = fov.inside(shape)
     else:
         known_fov = known_fov[fov.box].copy()
         inside = rescale(known_fov * np.uint8(255), shape) > 127
-    grey = rescale(to_grey(frame[fov.box]), shape) * inside
+    grey = cv2.copyTo(rescale(to_grey(frame[fov.box]), shape), inside.view(np.uint8))
     placement = Placement(fov, frame.shape[:2], known_fov)
-    return Prepared(enhance(grey, inside, steps), placement, int(grey.max()))
+    darkest, brightest = float(grey.min()), float(grey.max())
+    # Standardising before a min-max stretch changes nothing, so only the stretch is done.
+    gain = 255 / max(brightest - darkest, 1)
+    stretched = cv2.convertScaleAbs(grey, alpha=gain, beta=-gain * darkest)
+    return Prepared(_equalise(stretched, inside, steps), placement, brightest)
 
 
 def working_shape(fov: FieldOfView, diameter: float) -> tuple[int, int]:
@@ -65,26 +75,34 @@ def working_shape(fov: FieldOfView, diameter: float) -> tuple[int, int]:
     return on_grid(fov.shape[0] * scale), on_grid(fov.shape[1] * scale)
 
 
+def _halvable(fov: FieldOfView, shape: tuple[int, int]) -> FieldOfView:
+    """Trims under one working pixel off the box, so that each of `rescale`'s halvings is exact."""
+    height, width = fov.shape
+    cell = 1 << max(0, min(height // shape[0], width // shape[1]).bit_length() - 1)
+    return replace(fov, bottom=fov.bottom - height % cell, right=fov.right - width % cell)
+
+
 def on_grid(length: float) -> int:
     return max(1, round(length / GRID)) * GRID
 
 
-def to_grey(frame: np.ndarray) -> np.ndarray:
-    return cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) if frame.ndim == 3 else frame
-
-
 def rescale(image: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
-    """Resize without aliasing. Halving first is several times faster than INTER_AREA."""
-    while image.shape[0] >= 2 * shape[0] and image.shape[1] >= 2 * shape[1]:
+    """Resize without aliasing. Halving first is several times faster than INTER_AREA.
+
+    The last steps are in float32, since in a dark photograph one grey level is much of a vessel.
+    """
+    while True:
+        times = min(image.shape[0] // shape[0], image.shape[1] // shape[1])
+        image = image if times >= 4 else image.astype(np.float32, copy=False)
+        if times < 2:
+            break
         image = cv2.resize(image, (image.shape[1] // 2, image.shape[0] // 2))
-    method = cv2.INTER_CUBIC if shape[1] > image.shape[1] else cv2.INTER_LINEAR
-    return cv2.resize(image, shape[::-1], interpolation=method)
+    if shape[1] > image.shape[1]:
+        return cv2.resize(image, shape[::-1], interpolation=cv2.INTER_CUBIC).clip(0)
+    return cv2.resize(image, shape[::-1], interpolation=cv2.INTER_LINEAR)
 
 
-def enhance(grey: np.ndarray, inside: np.ndarray, steps: Preprocessing) -> np.ndarray:
-    """The paper's steps on 8-bit grey that is black outside the FOV."""
-    # Standardising before a min-max stretch changes nothing, so only the stretch is done.
-    stretched = cv2.normalize(grey, np.empty_like(grey), 0, 255, cv2.NORM_MINMAX)
+def _equalise(stretched: np.ndarray, inside: np.ndarray, steps: Preprocessing) -> np.ndarray:
     clahe = cv2.createCLAHE(steps.clahe_clip, (steps.clahe_tiles, steps.clahe_tiles))
     curve = np.linspace(0, 1, 256, dtype=np.float32) ** np.float32(1 / steps.gamma)
-    return cv2.LUT(clahe.apply(stretched) * inside, curve)
+    return cv2.LUT(cv2.copyTo(clahe.apply(stretched), inside.view(np.uint8)), curve)

@@ -1,11 +1,12 @@
 """Load a model once, then turn photographs into masks."""
 
+import math
 import os
 import threading
+import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,14 +17,27 @@ from magnet.models import find_model
 from magnet.runtime import options
 from magnet.runtime.backends import selection
 from magnet.runtime.backends.protocol import FrameBackend
+from magnet.runtime.gate import RetinaGate
 from magnet.runtime.overlap import overlapped
 from magnet.runtime.preprocess import prepare
-from magnet.runtime.result import Outcome, Result, raise_flags
+from magnet.runtime.result import Outcome, Result, judge, name_flags
 from magnet.runtime.tiling import dense_logits, patch_logits
 from magnet.spec import MAX_DIAMETER, MIN_DIAMETER
 from magnet.version import __version__
 
 Photograph = StrPath | np.ndarray
+
+_WARM_BYTES = 12 << 20
+
+
+class _Stopwatch:
+    def __init__(self) -> None:
+        self.laps: dict[str, float] = {}
+        self._last = time.perf_counter()
+
+    def lap(self, stage: str) -> None:
+        before, self._last = self._last, time.perf_counter()
+        self.laps[stage] = 1000 * (self._last - before)
 
 
 class Segmenter:
@@ -55,26 +69,33 @@ class Segmenter:
         number = options.whole_number
         self.mode = mode
         self.threads = number("threads", threads, options.usable_cores(), 1, options.MAX_THREADS)
-        loaded = selection.load(find_model(model), backend, device, precision, self.threads)
+        if diameter is not None:
+            diameter = number("diameter", diameter, 0, MIN_DIAMETER, MAX_DIAMETER)
+        request = selection.Request(backend, device, precision, self.threads, diameter)
+        self._gate = RetinaGate()
+        # Once glibc has seen a block this large freed, it keeps a frame's arrays for the next
+        # frame. Otherwise it unmaps them, and the page faults cost as much as the preprocessing.
+        np.empty(_WARM_BYTES, np.uint8)
+        loaded = selection.load(find_model(model), request)
         self._backend, self.spec, self.checksum = loaded.backend, loaded.spec, loaded.checksum
         self.backend, self.device = self._backend.name, self._backend.device
-        self.precision = self._backend.precision
+        self.precision, self.file_bytes = self._backend.precision, loaded.file_bytes
         # GPU memory is not garbage-collected. At exit the driver may be gone, and frees it itself.
         self._free = weakref.finalize(self, self._backend.close)
         self._free.atexit = False
         self._lanes = threading.Semaphore(self._backend.lanes)
         self._closing, self._closed = threading.Lock(), False
+        self._whole_frames = self._backend if isinstance(self._backend, FrameBackend) else None
 
-        patch, steps = self.spec.network.patch, self.spec.preprocessing
-        best_batch = options.CPU_BATCH if self.device == "cpu" else options.GPU_BATCH
+        patch, self.preprocessing = self.spec.network.patch, self.spec.preprocessing
+        self.diameter = self.preprocessing.diameter
+        best_batch = options.best_batch(self.device, patch)
         try:
             self.batch = number("batch", batch, best_batch, 1, options.MAX_BATCH)
             self.stride = number("stride", stride, patch // 3, 1, patch)
-            self.diameter = number("diameter", diameter, steps.diameter, MIN_DIAMETER, MAX_DIAMETER)
         except UsageError:
             self.close()
             raise
-        self.preprocessing = replace(steps, diameter=self.diameter)
 
     def segment(
         self, photograph: Photograph, *, order: str = "rgb", fov: np.ndarray | None = None
@@ -83,6 +104,7 @@ class Segmenter:
 
         `fov` is a mask of the field of view, used in place of finding it.
         """
+        clock = _Stopwatch()
         if isinstance(photograph, np.ndarray):
             frame = as_frame(photograph, order)
         elif isinstance(photograph, str | os.PathLike):
@@ -90,9 +112,10 @@ class Segmenter:
         else:
             raise InputError(f"got {type(photograph).__name__}; expected a path or a numpy array")
         known = None if fov is None else _as_fov(fov, frame.shape[:2])
-        outcome = self._run(frame, known)
-        ran = (self.backend, self.device, self.precision)
-        return Result(outcome.mask, raise_flags(outcome), *ran, outcome.placement, outcome.logits)
+        clock.lap("decode")
+        outcome = self._on_device(frame, known, clock) or self._on_host(frame, known, clock)
+        ran = (self.backend, self.device, self.precision, clock.laps)
+        return Result(outcome.mask, outcome.flags, *ran, outcome.placement, outcome.logits)
 
     def segment_many(
         self,
@@ -124,12 +147,12 @@ class Segmenter:
             else:
                 on_error(outcome)
 
-    def logits(self, image: np.ndarray) -> np.ndarray:
+    def logits(self, image: np.ndarray, stride: int | None = None) -> np.ndarray:
         """The network alone, on a float32 working image that is already preprocessed."""
         config = self.spec.network
         if self.mode == "dense":
             return dense_logits(self._infer, image, config)
-        return patch_logits(self._infer, image, config.patch, self.stride, self.batch)
+        return patch_logits(self._infer, image, config.patch, stride or self.stride, self.batch)
 
     def describe(self) -> dict[str, Any]:
         """What really runs, with every setting that decides a mask."""
@@ -146,16 +169,30 @@ class Segmenter:
             "threshold": self.spec.threshold,
         }
 
-    def _run(self, frame: np.ndarray, known_fov: np.ndarray | None) -> Outcome:
-        if self.mode == "dense" and known_fov is None and isinstance(self._backend, FrameBackend):
-            with self._lane():
-                outcome = self._backend.segment(frame, self.preprocessing)
-            self._check_finite(outcome.logits)
-            return outcome
+    def _on_device(
+        self, frame: np.ndarray, known_fov: np.ndarray | None, clock: _Stopwatch
+    ) -> Outcome | None:
+        if self.mode != "dense" or known_fov is not None or self._whole_frames is None:
+            return None
+        with self._lane():
+            outcome = self._whole_frames.segment(frame)
+        if outcome:
+            clock.lap("device")
+        return outcome
+
+    def _on_host(
+        self, frame: np.ndarray, known_fov: np.ndarray | None, clock: _Stopwatch
+    ) -> Outcome:
         prepared = prepare(frame, self.preprocessing, known_fov)
+        placement, retina = prepared.placement, self._gate.score(prepared.image)
+        clock.lap("preprocessing")
         logits = self.logits(prepared.image)
-        mask = prepared.placement.mask(logits, self.spec.logit_threshold)
-        return Outcome(mask, logits, prepared.placement, prepared.brightest)
+        clock.lap("network")
+        mask = placement.mask(logits, self.spec.logit_threshold)
+        share = np.count_nonzero(mask) / math.prod(placement.fov.shape)
+        flags = name_flags(judge(placement.fov.diameter, prepared.brightest, share, retina))
+        clock.lap("postprocessing")
+        return Outcome(mask, flags, logits, placement)
 
     def _infer(self, batch: np.ndarray) -> np.ndarray:
         with self._lane():

@@ -5,11 +5,12 @@ from itertools import product
 
 import numpy as np
 
-from magnet.spec import NetworkConfig
+from magnet.runtime.preprocess import on_grid
+from magnet.spec import ModelSpec, NetworkConfig
 
 Infer = Callable[[np.ndarray], np.ndarray]  # float32 (N, 1, H, W) images to logits alike
 
-_SIDE_STEP = 64  # input sides are multiples of this, which bounds the shapes a backend sees
+SIDE_STEP = 64  # input sides are multiples of this, which bounds the shapes a backend sees
 MAX_TILE = 1152
 
 
@@ -19,6 +20,8 @@ def dense_logits(
     """One pass over the image. Tiles overlap by all that the network sees, so leave no seam."""
     sides = [canvas_side(side, config) for side in image.shape]
     canvas, window = _pad(image, sides)
+    if max(sides) <= max_tile:
+        return infer(canvas[None, None])[0, 0][window]
     logits = np.empty_like(canvas)
     spans = (list(_tiles(side, max_tile, config)) for side in sides)
     for (rows, kept_rows), (columns, kept_columns) in product(*spans):
@@ -29,7 +32,12 @@ def dense_logits(
 
 def canvas_side(length: int, config: NetworkConfig) -> int:
     """The side that a dense pass pads `length` to."""
-    return -(-max(length, config.patch) // _SIDE_STEP) * _SIDE_STEP
+    return -(-max(length, config.patch) // SIDE_STEP) * SIDE_STEP
+
+
+def square_canvas(spec: ModelSpec) -> int:
+    """The side of the canvas that holds any working image of this model."""
+    return canvas_side(on_grid(spec.preprocessing.diameter), spec.network)
 
 
 def _tiles(length: int, max_tile: int, config: NetworkConfig) -> Iterator[tuple[slice, slice]]:
@@ -37,7 +45,7 @@ def _tiles(length: int, max_tile: int, config: NetworkConfig) -> Iterator[tuple[
     halo, count = config.halo, 1
     if length > max_tile:
         count = -(-(length - 2 * halo) // (max_tile - 2 * halo))
-    side = -(-(length + 2 * halo * (count - 1)) // (count * _SIDE_STEP)) * _SIDE_STEP
+    side = -(-(length + 2 * halo * (count - 1)) // (count * SIDE_STEP)) * SIDE_STEP
     for index in range(count):
         start = min(index * (side - 2 * halo), length - side)
         # A later tile overwrites the halo at the end of the one before it.
@@ -74,6 +82,8 @@ def _pad(image: np.ndarray, sides: list[int]) -> tuple[np.ndarray, tuple[slice, 
         slice((side - length) // 2, (side - length) // 2 + length)
         for side, length in zip(sides, image.shape, strict=True)
     )
+    if image.shape == tuple(sides):
+        return np.ascontiguousarray(image, np.float32), window
     canvas = np.zeros(sides, np.float32)
     canvas[window] = image
     return canvas, window

@@ -36,7 +36,7 @@ CROSS: dict[tuple[str, str], tuple[float | None, ...]] = {
     ("STARE", "DRIVE"): (None, 0.9828, 0.8255, 0.9690, 0.8236),
 }
 
-PARAMETERS = {"magnet": "0.6 M", "unet": "4.32 M, at other widths"}  # its table 9
+PARAMETERS = {"magnet": "0.6 M", "unet": "4.32 M"}  # its table 9
 
 CAVEAT = (
     "The paper's DRIVE and CHASE_DB1 rows imply a share of vessel pixels that fits one test "

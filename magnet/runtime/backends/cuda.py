@@ -1,6 +1,7 @@
 """The CUDA driver calls that the TensorRT backend needs, with errors raised and memory owned."""
 
 import ctypes
+import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -61,11 +62,14 @@ class Gpu:
         self._owned.callback(_call, self._cu.cuMemFree, address)
         return int(address)
 
-    def pinned_floats(self, count: int) -> np.ndarray:
+    def pinned(self, shape: tuple[int, ...], dtype: type) -> np.ndarray:
         """Page-locked host memory, valid until `close`."""
-        address = _call(self._cu.cuMemHostAlloc, 4 * count, 0)
+        size = math.prod(shape) * np.dtype(dtype).itemsize
+        address = _call(self._cu.cuMemHostAlloc, size, 0)
         self._owned.callback(_call, self._cu.cuMemFreeHost, address)
-        return np.ctypeslib.as_array((ctypes.c_float * count).from_address(int(address)))
+        return np.ndarray(
+            shape, dtype, memoryview((ctypes.c_byte * size).from_address(int(address)))
+        )
 
     def upload(self, target: int, pinned: np.ndarray, stream: int) -> None:
         _call(self._cu.cuMemcpyHtoDAsync, target, pinned.ctypes.data, pinned.nbytes, stream)
@@ -111,7 +115,9 @@ def _device(cu: Any, index: int) -> Any:
     try:
         _call(cu.cuInit, 0)
     except RuntimeError as error:  # the driver's library is absent
-        raise BackendError("no NVIDIA driver is installed") from error
+        raise BackendError(
+            "no NVIDIA driver is installed; install one, on a machine with a GPU"
+        ) from error
     count = _call(cu.cuDeviceGetCount)
     if index >= count:
         raise BackendError(f"cuda:{index} was asked for, but there are {count} CUDA devices")

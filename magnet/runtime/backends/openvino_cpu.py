@@ -1,10 +1,14 @@
 """OpenVINO on the CPU."""
 
 import os
+from pathlib import Path
 
 import numpy as np
 
+from magnet.cpu import cpu_flags
 from magnet.errors import BackendError
+from magnet.files import sha256
+from magnet.runtime.backends import cache
 from magnet.runtime.backends.shapes import Shape, ShapeCache
 
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"  # read at import
@@ -17,32 +21,52 @@ _FLOAT_TYPES = {"fp32": "f32", "int8": "f32", "bf16": "bf16", "fp16": "f16"}
 class OpenVinoBackend:
     name, device, lanes = "openvino", "cpu", 1
 
-    def __init__(self, graph: bytes, precision: str, threads: int) -> None:
-        self.precision = precision
+    def __init__(self, graph: bytes | Path, precision: str, threads: int, cached: bool) -> None:
+        self.precision, self._graph, self._cached = precision, graph, cached
         self._core = ov.Core()
-        if precision.upper() not in self._core.get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
+        abilities = self._core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+        if precision.upper() not in abilities:
             raise BackendError(f"this CPU has no {precision} arithmetic that OpenVINO can use")
-        self._model = self._core.read_model(graph)
         self._config = {
             "INFERENCE_PRECISION_HINT": _FLOAT_TYPES[precision],  # the default is the CPU's lowest
             "INFERENCE_NUM_THREADS": threads,
             "PERFORMANCE_HINT": "LATENCY",
             "ENABLE_CPU_PINNING": False,  # pinned processes would all pick the same cores
         }
-        self._requests = ShapeCache(self._compile)
+        # A compiled model suits only the release and the instructions that it was compiled for.
+        limits = [os.environ.get(name) for name in ("ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA")]
+        cpu = self._core.get_property("CPU", "FULL_DEVICE_NAME"), cpu_flags(), abilities, limits
+        self._key = isinstance(graph, bytes) and sha256(graph), ov.get_version(), cpu, self._config
+        self._requests = ShapeCache(self._request)
 
     def infer(self, batch: np.ndarray) -> np.ndarray:
-        return self.outputs(batch)[0]
+        request, logits = self._requests.get(batch.shape), np.empty(batch.shape, np.float32)
+        request.set_output_tensor(ov.Tensor(logits, shared_memory=True))  # spares a copy
+        request.infer(batch, share_inputs=batch.flags.writeable, share_outputs=True)
+        return logits
 
     def outputs(self, batch: np.ndarray) -> list[np.ndarray]:
         request = self._requests.get(batch.shape)
-        return list(request.infer(batch, share_inputs=True).to_tuple())
+        return list(request.infer(batch, share_inputs=batch.flags.writeable).to_tuple())
+
+    def input_shape(self) -> list[int | None]:
+        sides = self._core.read_model(self._graph).input().partial_shape
+        return [side.get_length() if side.is_static else None for side in sides]
 
     def close(self) -> None:
         self._requests.clear()
 
-    def _compile(self, shape: Shape) -> ov.InferRequest:
-        model = self._model.clone()
+    def _request(self, shape: Shape) -> ov.InferRequest:
+        key = repr((*self._key, shape))
+        if self._cached and (blob := cache.read(key)):
+            return self._core.import_model(blob, "CPU", self._config).create_infer_request()
+        compiled = self._compile(shape)
+        if self._cached:
+            cache.write(key, compiled.export_model().getvalue())
+        return compiled.create_infer_request()
+
+    def _compile(self, shape: Shape) -> ov.CompiledModel:
+        model = self._core.read_model(self._graph)
         model.reshape(list(shape))
         compiled = self._core.compile_model(model, "CPU", self._config)
         floats = compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name()
@@ -50,7 +74,7 @@ class OpenVinoBackend:
             raise BackendError(f"OpenVINO chose {floats} where {self.precision} was asked for")
         if self.precision == "int8" and not _has_int8_convolutions(compiled):
             raise BackendError("OpenVINO runs no convolution in INT8 on this CPU")
-        return compiled.create_infer_request()
+        return compiled
 
 
 def _has_int8_convolutions(compiled: ov.CompiledModel) -> bool:

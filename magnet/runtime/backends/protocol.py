@@ -5,7 +5,6 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 
 from magnet.runtime.result import Outcome
-from magnet.spec import Preprocessing
 
 
 class Backend(Protocol):
@@ -27,9 +26,13 @@ class GraphBackend(Backend, Protocol):
 
     def outputs(self, batch: np.ndarray) -> list[np.ndarray]: ...
 
+    def input_shape(self) -> list[int | None]:
+        """None for each side that is free."""
+
 
 @runtime_checkable
 class FrameBackend(Protocol):
     """A GPU backend that takes whole frames, so that the host is not the limit."""
 
-    def segment(self, frame: np.ndarray, steps: Preprocessing) -> Outcome: ...
+    def segment(self, frame: np.ndarray) -> Outcome | None:
+        """None where it was not built for this frame's size."""

@@ -1,7 +1,7 @@
 """Delivers the backend that was named, or the fastest one that is right on this machine."""
 
 import platform
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 
 from magnet.bundle import Bundle, graph_file
@@ -23,10 +23,25 @@ class Loaded:
     backend: Backend
     spec: ModelSpec
     checksum: str
+    file_bytes: int  # of the file that runs
 
 
-def load(files: ModelFiles, backend: str, device: str, precision: str, threads: int) -> Loaded:
+@dataclass(frozen=True)
+class Request:
+    backend: str
+    device: str
+    precision: str
+    threads: int
+    diameter: int | None = None
+
+    def adapt(self, spec: ModelSpec) -> ModelSpec:
+        diameter = self.diameter or spec.preprocessing.diameter
+        return replace(spec, preprocessing=replace(spec.preprocessing, diameter=diameter))
+
+
+def load(files: ModelFiles, request: Request) -> Loaded:
     bundle = Bundle(files.bundle) if files.bundle else None
+    backend, device, precision = request.backend, request.device, request.precision
     if bundle:
         backend = bundle.pinned_backend if backend == "auto" else backend
         precision = bundle.pinned_precision if precision == "auto" else precision
@@ -34,23 +49,25 @@ def load(files: ModelFiles, backend: str, device: str, precision: str, threads: 
     for name, where, kind in _choices(bundle, precision):
         if backend in ("auto", name) and device.partition(":")[0] in ("auto", where):
             on = f"cuda:{gpu_index(device)}" if where == "cuda" else "cpu"
+            exact = replace(request, backend=name, device=on, precision=kind)
             try:
                 if name == "torch":
-                    return _load_weights(files.weights, on, kind, threads)
-                return _load_bundle(bundle, name, on, kind, threads)
+                    return _load_weights(files.weights, exact)
+                return _load_bundle(bundle, exact)
             except BackendError as error:
                 reasons.setdefault(f"{name} on {where}", str(error))
     causes = "".join(f"\n  {option}: {reason}" for option, reason in reasons.items())
     raise BackendError(
         f"cannot deliver backend {backend}, device {device}, precision {precision}:"
-        + (causes or " no backend offers that combination")
+        + (causes or " no backend offers that combination of device and precision")
     )
 
 
 def _choices(bundle: Bundle | None, precision: str) -> list[tuple[str, str, str]]:
     """Every (backend, device, precision) that exists, the preferred first."""
     timed = sorted(bundle.engines if bundle else [], key=lambda record: record.milliseconds or 0)
-    engines = dict.fromkeys([*(record.precision for record in timed), "fp16", "int8"])
+    framed = ["fp16"] if bundle and bundle.frame_engine else []  # it also spares the host's steps
+    engines = dict.fromkeys([*framed, *(record.precision for record in timed), "fp16", "int8"])
     # INT8 is built to be right with or without VNNI. Export cannot check a CPU's 16-bit types.
     on_cpu = ("int8", "fp32") if precision == "auto" else (precision,)
     choices = [
@@ -62,17 +79,23 @@ def _choices(bundle: Bundle | None, precision: str) -> list[tuple[str, str, str]
     return [choice for choice in choices if precision in ("auto", choice[2])]
 
 
-def open_graph(runtime: str, graph: bytes, precision: str, threads: int) -> GraphBackend:
+def open_graph(
+    runtime: str, graph: bytes | Path, precision: str, threads: int, cached: bool = False
+) -> GraphBackend:
     if runtime == "openvino":
-        if not installed("openvino"):
-            raise BackendError("missing openvino; run: pip install openvino")
+        require_openvino()
         from magnet.runtime.backends.openvino_cpu import OpenVinoBackend
 
-        return OpenVinoBackend(graph, precision, threads)
+        return OpenVinoBackend(graph, precision, threads, cached)
     require("onnxruntime", "onnxruntime")
     from magnet.runtime.backends.onnxruntime_cpu import OnnxRuntimeBackend
 
     return OnnxRuntimeBackend(graph, precision, threads)
+
+
+def require_openvino() -> None:
+    if not installed("openvino"):
+        raise BackendError("missing openvino; run: pip install openvino")
 
 
 def installed_runtimes() -> list[str]:
@@ -83,43 +106,46 @@ def installed_runtimes() -> list[str]:
     return found
 
 
-def _load_bundle(
-    bundle: Bundle | None, name: str, device: str, precision: str, threads: int
-) -> Loaded:
+def _load_bundle(bundle: Bundle | None, request: Request) -> Loaded:
+    name, device, precision, threads, _ = astuple(request)
     if bundle is None:
         raise BackendError("it needs a bundle; make one with `magnet export`")
     backend: Backend
+    spec = request.adapt(bundle.spec)
     if device == "cpu":
-        backend = open_graph(name, bundle.cpu_graph(precision), precision, threads)
+        graph = bundle.cpu_graph(precision)
+        backend = open_graph(name, graph, precision, threads, cached=True)
     elif name == "tensorrt":
         from magnet.runtime.backends.tensorrt_engine import open_engine
 
-        backend = open_engine(bundle, precision, gpu_index(device))
+        backend = open_engine(bundle, precision, gpu_index(device), spec == bundle.spec)
+        graph = bundle.read(next(r.file for r in bundle.engines if r.precision == precision))
     else:
         require("onnxruntime-gpu", "onnxruntime")
         from magnet.runtime.backends.onnxruntime_cuda import OnnxRuntimeCudaBackend
 
         graph, side = bundle.graph(graph_file(precision)), canvas_side(1, bundle.spec.network)
         backend = OnnxRuntimeCudaBackend(graph, precision, gpu_index(device), threads, side)
-    return Loaded(backend, bundle.spec, bundle.checksum)
+    return Loaded(backend, spec, bundle.checksum, len(graph))
 
 
-def _load_weights(weights: Path | None, device: str, precision: str, threads: int) -> Loaded:
+def _load_weights(weights: Path | None, request: Request) -> Loaded:
     if weights is None:
         raise BackendError("it needs weights, and a bundle has none")
     require("train", "torch", "safetensors")
     from magnet.network.devices import torch_device
     from magnet.network.weights import load_network
 
-    where = torch_device(device)  # first, as `auto` tries GPUs that may not be there
+    where = torch_device(request.device)  # first, as `auto` tries GPUs that may not be there
     network, spec = load_network(weights)
+    spec = request.adapt(spec)
     backend: Backend
-    if precision == "fp16":
+    if request.precision == "fp16":
         from magnet.runtime.backends.pytorch_cuda import TorchCudaBackend
 
         backend = TorchCudaBackend(network, spec, where)
     else:
         from magnet.runtime.backends.pytorch import TorchBackend
 
-        backend = TorchBackend(network, str(where), threads)
-    return Loaded(backend, spec, sha256(weights.read_bytes()))
+        backend = TorchBackend(network, str(where), request.threads)
+    return Loaded(backend, spec, sha256(weights.read_bytes()), weights.stat().st_size)

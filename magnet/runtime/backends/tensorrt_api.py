@@ -7,8 +7,7 @@ from typing import Any, TypeVar
 
 from magnet.errors import BackendError, installed, require
 from magnet.runtime.backends.shapes import Shape
-from magnet.runtime.preprocess import on_grid
-from magnet.runtime.tiling import MAX_TILE, canvas_side
+from magnet.runtime.tiling import MAX_TILE, canvas_side, square_canvas
 from magnet.spec import ModelSpec
 
 Value = TypeVar("Value")
@@ -21,7 +20,7 @@ _OLDEST = (10, 3)
 def profiles(spec: ModelSpec) -> list[tuple[Shape, Shape, Shape]]:
     """The smallest, tuned and largest input of each profile."""
     config, patch = spec.network, spec.network.patch
-    tuned = min(canvas_side(on_grid(spec.preprocessing.diameter), config), MAX_TILE)
+    tuned = min(square_canvas(spec), MAX_TILE)
     least, best, most = ((1, 1, side, side) for side in (canvas_side(1, config), tuned, MAX_TILE))
     full = (ENGINE_BATCH, 1, patch, patch)
     return [(least, best, most), ((1, 1, patch, patch), full, full)]

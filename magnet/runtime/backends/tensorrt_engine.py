@@ -4,7 +4,7 @@ import json
 import math
 import shlex
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import cycle
 from queue import Empty, LifoQueue
@@ -17,15 +17,20 @@ from magnet.errors import BackendError, ModelError
 from magnet.runtime.backends.cuda import Gpu, gpu_name
 from magnet.runtime.backends.shapes import Shape
 from magnet.runtime.backends.tensorrt_api import ENGINE_BATCH, TensorRT, profiles
+from magnet.runtime.backends.tensorrt_frames import FrameEngine
 from magnet.runtime.backends.tensorrt_lane import Lane
-from magnet.runtime.verify import verify
+from magnet.runtime.result import Outcome
+from magnet.runtime.tiling import square_canvas
+from magnet.runtime.verify import verify, verify_pipeline
 from magnet.spec import ModelSpec
 
 _TYPE_WORDS = {"int8": ("int8",), "fp16": ("fp16", "half"), "fp32": ("fp32", "float")}
 
 
-def open_engine(bundle: Bundle, precision: str, index: int) -> "TensorRTBackend":
-    """The bundle's engine, once it is known to fit this machine and to give the right masks."""
+def open_engine(
+    bundle: Bundle, precision: str, index: int, whole_frames: bool
+) -> "TensorRTBackend":
+    """The bundle's engines, once they are known to fit this machine and to give the right masks."""
     folder = shlex.quote(str(bundle.folder))
     record = next((item for item in bundle.engines if item.precision == precision), None)
     if record is None:
@@ -33,19 +38,36 @@ def open_engine(bundle: Bundle, precision: str, index: int) -> "TensorRTBackend"
             f"no such engine; build one with: magnet export {folder} -o OUT --tensorrt"
         )
     trt = TensorRT()
-    if mismatch := _mismatch(record, trt.version, gpu_name(index)):
-        raise ModelError(
-            f"{bundle.folder / record.file} was built {mismatch}; rebuild it with: "
-            f"magnet export {folder} -o {folder} --tensorrt --device cuda:{index}"
-        )
+    framed = bundle.frame_engine if whole_frames and precision == "fp16" else None
+    for item in filter(None, (record, framed)):
+        if mismatch := _mismatch(item, trt.version, gpu_name(index)):
+            raise ModelError(
+                f"{bundle.folder / item.file} was built {mismatch}; rebuild it with: "
+                f"magnet export {folder} -o {folder} --tensorrt --device cuda:{index}"
+            )
     backend = TensorRTBackend(trt, index, bundle.read(record.file), precision, bundle.spec)
-    if not record.verified:
-        try:
+    try:
+        if not record.verified:
             verify(record.file, backend.infer, precision, bundle.spec, bundle.references())
-        except BaseException:
-            backend.close()
-            raise
+        if framed and framed.frame_size:
+            backend.take_frames(bundle.read(framed.file), framed.frame_size)
+            if not framed.verified:
+                verify_frames(framed.file, backend, bundle.spec, framed.frame_size)
+    except BaseException:
+        backend.close()
+        raise
     return backend
+
+
+def verify_frames(
+    what: str, backend: "TensorRTBackend", spec: ModelSpec, size: Sequence[int]
+) -> dict[str, Any]:
+    def segment(frame: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
+        outcome = backend.segment(frame)
+        assert outcome is not None
+        return outcome.mask, outcome.flags
+
+    return verify_pipeline(what, segment, backend.infer, spec, size)
 
 
 def _mismatch(record: EngineRecord, version: str, gpu: str) -> str | None:
@@ -66,18 +88,30 @@ class TensorRTBackend:
         self._trt, self._gpu, self._patch = trt, Gpu(index), spec.network.patch
         self._runtime: Any = None
         self._engine: Any = None
+        self._frames: FrameEngine | None = None
+        self._canvas = square_canvas(spec)
         self._idle = LifoQueue[Lane]()
         capacity = max(math.prod(most) for _, _, most in profiles(spec))
         try:
             with self._gpu.current():
                 self._runtime = trt.check(trt.api.Runtime(trt.logger), "creating a runtime")
-                self._engine = self._runtime.deserialize_cuda_engine(plan)
-                trt.check(self._engine, "loading the engine")
+                self._engine = self._load(plan)
                 for _ in range(self.lanes):
                     self._idle.put(Lane(trt, self._gpu, self._engine, self._patch, capacity))
         except BaseException:
             self.close()
             raise
+
+    def take_frames(self, plan: bytes, size: Sequence[int]) -> None:
+        """Add the engine for whole frames of this (width, height)."""
+        with self._gpu.current():
+            self._frames = FrameEngine(self._trt, self._gpu, self._load(plan), size, self._canvas)
+
+    def segment(self, frame: np.ndarray) -> Outcome | None:
+        if self._frames is None or frame.shape[:2] != self._frames.shape:
+            return None
+        with self._gpu.current():
+            return self._frames.segment(frame)
 
     def infer(self, batch: np.ndarray) -> np.ndarray:
         size = min(len(batch), ENGINE_BATCH) if batch.shape[2] == self._patch else 1
@@ -101,9 +135,14 @@ class TensorRTBackend:
         with closing(self._gpu), self._gpu.current():
             while not self._idle.empty():
                 self._idle.get().close()
+            if self._frames:
+                self._frames.close()
             # Contexts must go before their engine, and it before its runtime.
             self._engine = None
             self._runtime = None
+
+    def _load(self, plan: bytes) -> Any:
+        return self._trt.check(self._runtime.deserialize_cuda_engine(plan), "loading the engine")
 
     @contextmanager
     def _borrow(self, both: bool) -> Iterator[list[Lane]]:

@@ -1,6 +1,5 @@
 """One stream with its own buffers, which runs one chunk of images at a time."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,12 +9,39 @@ from magnet.runtime.backends.shapes import Shape, ShapeCache
 from magnet.runtime.backends.tensorrt_api import DENSE_PROFILE, PATCH_PROFILE, TensorRT
 
 
-@dataclass
-class _Bound:
-    """A CUDA graph holds its context's state, so each shape has a context of its own."""
+class Launcher:
+    """An execution context for one input shape, since a CUDA graph holds its context's state."""
 
-    context: Any
-    graph: Any | None
+    def __init__(self, trt: TensorRT, gpu: Gpu, engine: Any, stream: int, workspace: int) -> None:
+        self._trt, self._gpu, self._stream = trt, gpu, stream
+        ours = trt.api.ExecutionContextAllocationStrategy.USER_MANAGED
+        self.context = trt.check(engine.create_execution_context(ours), "creating a context")
+        self._workspace = workspace, engine.device_memory_size_v2
+        self._graph: Any | None = None
+
+    def bind(self, profile: int, shape: Shape, addresses: dict[str, int]) -> None:
+        """`addresses` are by tensor name, with the input first."""
+        check, context, stream = self._trt.check, self.context, self._stream
+        check(context.set_optimization_profile_async(profile, stream), "choosing a profile")
+        context.set_device_memory(*self._workspace)
+        check(context.set_input_shape(next(iter(addresses)), shape), f"taking the shape {shape}")
+        for name, address in addresses.items():
+            check(context.set_tensor_address(name, address), f"binding {name}")
+        self.launch()  # the first run does set-up that a capture may not contain
+        self._gpu.wait(stream)
+        self._graph = self._gpu.capture(lambda: context.execute_async_v3(stream), stream)
+        self._trt.take_errors()  # a failed capture only costs speed
+
+    def launch(self) -> None:
+        if self._graph is None:
+            self._trt.check(self.context.execute_async_v3(self._stream), "running the engine")
+        else:
+            self._gpu.launch(self._graph, self._stream)
+
+    def close(self) -> None:
+        if self._graph is not None:
+            self._gpu.destroy(self._graph)
+        self.context = None
 
 
 class Lane:
@@ -24,11 +50,11 @@ class Lane:
     def __init__(self, trt: TensorRT, gpu: Gpu, engine: Any, patch: int, capacity: int) -> None:
         self._trt, self._gpu, self._engine, self._patch = trt, gpu, engine, patch
         self._stream = gpu.stream()
-        self._host_in, self._host_out = gpu.pinned_floats(capacity), gpu.pinned_floats(capacity)
+        self._host_in, self._host_out = (gpu.pinned((capacity,), np.float32) for _ in range(2))
         self._device_in, self._device_out = gpu.allocate(4 * capacity), gpu.allocate(4 * capacity)
         # The lane's contexts never run at once, so they share one workspace.
         self._workspace = gpu.allocate(engine.device_memory_size_v2)
-        self._bound = ShapeCache(self._bind, self._release)
+        self._bound = ShapeCache(self._bind, Launcher.close)
         self._target: np.ndarray | None = None
         # Slots past a partial batch are computed too, and should not hold garbage.
         self._host_in[:] = 0
@@ -40,10 +66,7 @@ class Lane:
         bound, gpu, staged = self._bound.get(shape), self._gpu, self._host_in[: images.size]
         staged[:] = images.ravel()
         gpu.upload(self._device_in, staged, self._stream)
-        if bound.graph is None:
-            self._trt.check(bound.context.execute_async_v3(self._stream), f"running {shape}")
-        else:
-            gpu.launch(bound.graph, self._stream)
+        bound.launch()
         gpu.download(self._host_out[: images.size], self._device_out, self._stream)
         self._target = target
 
@@ -60,24 +83,8 @@ class Lane:
         self._bound.clear()
         del self._engine
 
-    def _bind(self, shape: Shape) -> _Bound:
-        check, stream = self._trt.check, self._stream
-        ours = self._trt.api.ExecutionContextAllocationStrategy.USER_MANAGED
-        context = check(self._engine.create_execution_context(ours), "creating a context")
+    def _bind(self, shape: Shape) -> Launcher:
+        launcher = Launcher(self._trt, self._gpu, self._engine, self._stream, self._workspace)
         profile = PATCH_PROFILE if shape[2:] == (self._patch, self._patch) else DENSE_PROFILE
-        check(context.set_optimization_profile_async(profile, stream), "choosing a profile")
-        context.set_device_memory(self._workspace, self._engine.device_memory_size_v2)
-        check(context.set_input_shape("image", shape), f"giving image the shape {shape}")
-        check(context.set_tensor_address("image", self._device_in), "binding image")
-        check(context.set_tensor_address("logits", self._device_out), "binding logits")
-        # The first run after a shape change does set-up that a capture may not contain.
-        check(context.execute_async_v3(stream), f"running {shape}")
-        self._gpu.wait(stream)
-        graph = self._gpu.capture(lambda: context.execute_async_v3(stream), stream)
-        self._trt.take_errors()  # a failed capture only costs speed
-        return _Bound(context, graph)
-
-    def _release(self, bound: _Bound) -> None:
-        if bound.graph is not None:
-            self._gpu.destroy(bound.graph)
-        bound.context = None
+        launcher.bind(profile, shape, {"image": self._device_in, "logits": self._device_out})
+        return launcher

@@ -1,47 +1,64 @@
-"""`preprocess.enhance` on a fixed canvas, within which the working image may have any size."""
+"""The host's enhancement on a fixed canvas, within which the working image may have any size."""
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from magnet.runtime.on_device.fov import count_up
 from magnet.spec import Preprocessing
 
+_AMPLE_TILE = 64  # from this side up, a quarter of the pixels give the tables to half a level
+
 
 class Enhance(nn.Module):
-    """Stretch, CLAHE as OpenCV computes it, and gamma. `shape` is the centred (width, height)."""
+    """Stretch, CLAHE as OpenCV computes it, and gamma.
+
+    The image has `shape` (width, height), and begins `margin` (x, y) into the canvas.
+    """
 
     def __init__(self, steps: Preprocessing) -> None:
         super().__init__()
         self.steps = steps
 
-    def forward(self, grey: Tensor, inside: Tensor, shape: Tensor) -> Tensor:
+    def forward(self, grey: Tensor, inside: Tensor, shape: Tensor, margin: Tensor) -> Tensor:
         side, tiles = grey.shape[0], self.steps.clahe_tiles
-        place = count_up(side, grey) - (side - shape[:, None]) / 2  # (x or y, side)
-        within = (place >= 0) & (place < shape[:, None])
-        window = within[1, :, None] & within[0]
-        low = torch.where(window, grey, 255).amin((0, 1))
+        place = count_up(side, grey) - margin[:, None]  # (x or y, side)
+        within = ((place >= 0) & (place < shape[:, None])).float()
+        window = within[1, :, None] * within[0]
+        low = (grey + 255 * (1 - window)).amin((0, 1))
         span = (grey.amax((0, 1)) - low).clamp_min(1)
-        level = ((grey - low) * 255 / span).round().clamp(0, 255).long()
-
-        def entry(column: Tensor, row: Tensor) -> Tensor:
-            column, row = (index.clamp(0, tiles - 1).long() for index in (column, row))
-            return ((row[:, None] * tiles + column) * 256 + level).flatten()
+        level = ((grey - low) * (255 / span)).round().clamp(0, 255)
 
         tile = shape / tiles
-        position = place / tile[:, None]
-        owner = ((place + 0.5) / tile[:, None]).floor()
-        counts = grey.new_zeros(tiles * tiles * 256)
-        counts = counts.scatter_add(0, entry(owner[0], owner[1]), window.flatten().float())
-        tables = self._tables(counts.view(-1, 256), tile[0] * tile[1]).flatten()
+        counts = self._histograms(level, tile, margin)
+        tables = self._tables(counts, tile[0] * tile[1]).view(tiles, -1)
 
-        first = (position - 0.5).floor()
-        share = position - 0.5 - first
-        blended = torch.zeros_like(grey)
-        for down, row_weight in enumerate((1 - share[1], share[1])):
-            for right, weight in enumerate((1 - share[0], share[0])):
-                values = tables.gather(0, entry(first[0] + right, first[1] + down)).view_as(grey)
-                blended = blended + values * row_weight[:, None] * weight
-        return (blended.round() * inside / 255) ** (1 / self.steps.gamma)
+        # Blending the tables for each row first leaves two look-ups a pixel, not four.
+        x, y = (place / tile[:, None] - 0.5).clamp(0, tiles - 1)
+        by_row = (1 - (y[:, None] - count_up(tiles, grey)).abs()).clamp_min(0) @ tables
+        left, right = (by_row.gather(1, (level + 256 * t).long()) for t in (x.floor(), x.ceil()))
+        blended = (left + (right - left) * (x - x.floor())).round() * inside
+        curve = (count_up(256, grey) / 255) ** (1 / self.steps.gamma)
+        return curve.gather(0, blended.clamp(0, 255).long().flatten()).view_as(grey)
+
+    def _histograms(self, level: Tensor, tile: Tensor, margin: Tensor) -> Tensor:
+        """(tiles x tiles, 256), as a matrix product, since TensorRT-RTX cannot scatter and add."""
+        side, tiles = level.shape[0], self.steps.clahe_tiles
+        every = 2 if side // tiles >= _AMPLE_TILE else 1
+        inner = count_up(side // tiles // every, level) * every
+        level = F.pad(level, (0, 1, 0, 1), value=256.0)  # a line that counts for nothing
+        for n in (1, 0):
+            lines = margin[n] + count_up(tiles, level)[:, None] * tile[n] + inner
+            lines = torch.where(inner < tile[n], lines, side).long()
+            level = level.index_select(0, lines.flatten()).T.contiguous()
+        level = level.view(tiles, -1, tiles, len(inner)).transpose(1, 2).long().flatten()
+        # One-hot codes of a level's two hexadecimal digits.
+        values, digits = count_up(257, tile)[:, None], count_up(16, tile)
+        high, low = (
+            (digit == digits).float().index_select(0, level).view(tiles * tiles, -1, 16)
+            for digit in ((values / 16).floor(), values - 16 * (values / 16).floor())
+        )
+        return (high.transpose(1, 2) @ low).view(-1, 256) * every**2
 
     def _tables(self, counts: Tensor, area: Tensor) -> Tensor:
         clipped = counts.minimum((self.steps.clahe_clip * area / 256).floor().clamp_min(1))

@@ -7,11 +7,14 @@ from torch.nn import functional as F
 from magnet.runtime import fov as host
 from magnet.runtime.fov import THUMBNAIL
 
+_VAST = 1e7
+
 
 class FindFov(nn.Module):
-    """A (3, T, T) thumbnail and the frame's (width, height) to the circle and the box.
+    """A (3, T, T) thumbnail and the frame's (width, height) to the circle, rough box and surround.
 
-    The circle is (x, y, radius), and the box is [[left, top], [right, bottom]].
+    The circle is (x, y, radius), or has a vast radius if there is none. The box is
+    [[left, top], [right, bottom]].
     """
 
     levels: Tensor
@@ -22,8 +25,8 @@ class FindFov(nn.Module):
         self.register_buffer("levels", torch.tensor(host.LEVELS))
         self.register_buffer("triples", torch.tensor(host.TRIPLES, dtype=torch.float32).flatten())
 
-    def forward(self, thumbnail: Tensor, size: Tensor) -> tuple[Tensor, Tensor]:
-        contrast, step = _contrast(thumbnail), size / THUMBNAIL
+    def forward(self, thumbnail: Tensor, size: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        (contrast, surround), step = _contrast(thumbnail), size / THUMBNAIL
         level = contrast.square().sum() / contrast.sum().clamp_min(1)
         found = contrast > (self.levels * level).clamp_min(2)[:, None, None]
         points, valid = _edge_points(found.float())
@@ -33,7 +36,7 @@ class FindFov(nn.Module):
         usable = (count >= host.LEAST_POINTS) & (support > host.LEAST_SUPPORT)
         score = support * (usable & _is_edge(contrast, points, rim, circles[:, :2] / step))
         score = torch.where(score > host.CLEAR_SUPPORT, 2 - self.levels, score)  # the first wins
-        best = circles.index_select(0, score.argmax(0, keepdim=True))[0]
+        best = circles.index_select(0, _best(score))[0]
         centre, radius = best[:2], best[2] * host.RIM
 
         offsets = ((count_up(THUMBNAIL, size)[:, None] + 0.5) * step - centre).square()
@@ -44,30 +47,74 @@ class FindFov(nn.Module):
         light, chords = (torch.stack([x.sum(0), x.sum(1)]) for x in (lit, disc))
         profile = light / chords.clamp_min(1)
         judged = chords > host.LEAST_CHORD * chords.amax(1, keepdim=True)
-        reach = torch.where(is_disc, radius, torch.inf)
+        reach = torch.where(is_disc, radius, _VAST)
         start = (_masked(profile, judged) * step).floor()
         stop = size - (_masked(profile.flip(1), judged.flip(1)) * step).floor()
         start, stop = start.maximum((centre - reach).floor()), stop.minimum((centre + reach).ceil())
         box = torch.where(start < stop, torch.stack([start, stop]), torch.stack([0 * size, size]))
-        around = torch.cat([box.mean(0), (box[1] - box[0]).square().sum(0, True).sqrt() / 2])
-        return torch.where(is_disc, torch.cat([centre, radius[None]]), around), box
+        return torch.cat([centre, reach[None]]), box, surround
+
+
+def thumbnail(planes: Tensor) -> Tensor:
+    return F.interpolate(planes[None], (THUMBNAIL, THUMBNAIL), mode="bilinear")[0].round()
+
+
+def exact_field(
+    grey: Tensor, size: Tensor, circle: Tensor, rough: Tensor, surround: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The final circle and box, from `FindFov`'s outputs and the whole grey frame."""
+    sides = []
+    for n, lines in enumerate((grey.T, grey)):
+        slack, across = host.SLACK * lines.shape[0] // THUMBNAIL + 1, count_up(lines.shape[1], size)
+        inwards = 1 - 2 * count_up(2, size)
+        edge, steps = rough[:, n], count_up(2 * slack, size) - slack
+        depth = edge + inwards * slack - circle[n]
+        chord = (circle[2].square() - depth.square()).clamp_min(1).sqrt()[:, None]
+        band = ((across + 0.5 - circle[1 - n]).abs() < chord + 0.5) & (across >= rough[0, 1 - n])
+        band = (band & (across < rough[1, 1 - n])).float()
+        index = edge[:, None] + inwards[:, None] * (steps + 0.5) - 0.5  # (near or far, 2 * slack)
+        seen = index.clamp_min(0).minimum(size[n] - 1)
+        strips = lines.index_select(0, seen.flatten().long()).view(2, -1, lines.shape[1])
+        pale = ((strips - surround).abs() <= host.NEUTRAL) & (surround >= host.DARK)
+        strips = strips * band[:, None] * ~pale
+        profile = strips.amax(2) * (seen == index)
+        rise = profile[:, 1:] - profile[:, :-1]
+        ends = edge + inwards * (rise.argmax(1).float() + 1 - slack) * (rise.amax(1) > 0)
+        sides.append(torch.where(ends[0] < ends[1], ends, edge))
+    box = torch.stack(sides, 1)
+    middle, half = box.mean(0), host.RIM * (box[1] - box[0]) / 2
+    error = (middle - circle[:2]).abs() + (half - circle[2]).abs()
+    uncut = error < host.TOLERANCE * size.amax(0) / THUMBNAIL
+    radius = torch.where(uncut, half, _VAST).amin(0, keepdim=True)
+    radius = torch.where(radius < _VAST, radius, circle[2:])
+    circle = torch.cat([torch.where(uncut, middle, circle[:2]), radius])
+    around = torch.cat([middle, (box[1] - box[0]).square().sum(0, True).sqrt() / 2])
+    return torch.where(circle[2] < _VAST, circle, around), box
 
 
 def count_up(length: int, like: Tensor) -> Tensor:
     return torch.arange(length, dtype=torch.float32, device=like.device)
 
 
-def _contrast(small: Tensor) -> Tensor:
+def _best(scores: Tensor) -> Tensor:
+    return scores[None].argmax(1)  # TensorRT wants two dimensions
+
+
+def _contrast(small: Tensor) -> tuple[Tensor, Tensor]:
     ends = (slice(host.CORNER), slice(-host.CORNER, None))
     corners = torch.stack([small[:, rows, cols].mean((1, 2)) for rows in ends for cols in ends])
     same = count_up(4, small)[:, None] == count_up(4, small)
     gaps = (corners[:, None] - corners).abs().amax(2) + 255 * same.float()
     spread = corners.amax(1) - corners.amin(1)
-    pick = (gaps.amin(1) + spread + host.DARK_FIRST * corners.amax(1)).argmin(0, keepdim=True)
+    pick = _best(-(gaps.amin(1) + spread + host.DARK_FIRST * corners.amax(1)))
     surround = corners.index_select(0, pick)[0].round() * (spread.gather(0, pick) <= host.NEUTRAL)
     contrast = (small - surround[:, None, None]).abs().amax(0)[None, None]
-    eroded = -F.max_pool2d(-contrast, host.OPENING, 1, host.OPENING // 2)
-    return F.max_pool2d(eroded, host.OPENING, 1, host.OPENING // 2)[0, 0]
+    return _dilate(-_dilate(-contrast))[0, 0], surround[1]
+
+
+def _dilate(x: Tensor) -> Tensor:
+    side, half = host.OPENING, host.OPENING // 2
+    return F.max_pool2d(F.max_pool2d(x, (side, 1), 1, (half, 0)), (1, side), 1, (0, half))
 
 
 def _edge_points(found: Tensor) -> tuple[Tensor, Tensor]:
@@ -94,13 +141,14 @@ def _fit_circles(
         fits = _cramer(matrices, values)  # (levels, candidates, 3)
         radii = (fits[..., :2].square().sum(2) + fits[..., 2]).clamp_min(0).sqrt()
         radii = radii * (radii < 1)
-        misses = ((fits[:, :, None] * design[:, None]).sum(3) - target[:, None]).abs()
+        misses = (fits @ design.transpose(1, 2) - target[:, None]).abs()
         near = misses < 2 * host.TOLERANCE / THUMBNAIL * radii[..., None]
         return torch.cat([fits[..., :2], radii[..., None]], 2), near * valid[:, None]
 
-    # The k-th valid point is where the running count of valid points passes k.
-    ranks = (triples * count).floor()
-    chosen = (valid.cumsum(1)[:, None] <= ranks[..., None]).sum(2).clamp_max(valid.shape[1] - 1)
+    # Sorting brings the valid points to the front, in their order.
+    total = valid.shape[1]
+    order = (valid * total - count_up(total, valid)).topk(total).indices
+    chosen = order.gather(1, (triples * count).long())
     rows = design.gather(1, chosen[..., None].expand(-1, -1, 3)).unflatten(1, (-1, 3))
     _, near = solve(rows, target.gather(1, chosen).unflatten(1, (-1, 3)))
     rim = near.gather(1, near.sum(2).argmax(1)[:, None, None].expand(-1, 1, near.shape[2]))

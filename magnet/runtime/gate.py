@@ -1,0 +1,30 @@
+"""Tells a retina from anything else, with a small network that every model shares."""
+
+import threading
+
+import cv2
+import numpy as np
+
+from magnet.models import GATE
+from magnet.runtime.preprocess import rescale
+
+GATE_SIDE = 160
+
+
+def gate_input(image: np.ndarray) -> np.ndarray:
+    return rescale(image, (GATE_SIDE, GATE_SIDE))
+
+
+class RetinaGate:
+    """OpenCV runs it, since that is at hand whichever backend runs the model."""
+
+    def __init__(self) -> None:
+        self._network = cv2.dnn.readNetFromONNX(np.fromfile(GATE.with_suffix(".onnx"), np.uint8))
+        self._lock = threading.Lock()
+
+    def score(self, image: np.ndarray) -> float:
+        """Above 0 if a working image shows a retina."""
+        small = gate_input(image)[None, None]
+        with self._lock:
+            self._network.setInput(small)
+            return float(self._network.forward().item())

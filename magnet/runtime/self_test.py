@@ -1,0 +1,52 @@
+"""Whether a bundle is whole, and gives the right masks on this machine."""
+
+from typing import Any
+
+import numpy as np
+
+from magnet.bundle import Bundle, Reference
+from magnet.errors import ModelError, ParityError
+from magnet.images import StrPath, decode_image
+from magnet.models import find_model
+from magnet.runtime.gate import RetinaGate, gate_input
+from magnet.runtime.preprocess import prepare
+from magnet.runtime.segmenter import Segmenter
+from magnet.runtime.verify import hold_to_pytorch
+
+_MOST_DRIFT = 0.04  # mean, in a small working image; another OpenCV gives under a tenth of it
+
+
+def check(model: StrPath = "base", **settings: Any) -> dict[str, Any]:
+    """Verify a bundle's checksums, and run its reference frames. Raises `MagnetError` on a fault.
+
+    `settings` are `Segmenter`'s options. Returns what ran, and how closely it followed PyTorch.
+    """
+    folder = find_model(model).bundle
+    if folder is None:
+        raise ModelError(f"{model} is no bundle; make one with `magnet export`")
+    bundle = Bundle(folder)
+    for name in bundle.files:
+        bundle.read(name)
+    with Segmenter(model, **settings) as segmenter:
+        spec, what = bundle.spec, f"{folder} on {segmenter.backend} {segmenter.precision}"
+        references = [item for item in bundle.references() if item.mode == segmenter.mode]
+        parity = hold_to_pytorch(
+            what,
+            lambda item: segmenter.logits(item.image, spec.network.patch),
+            segmenter.precision,
+            spec,
+            references,
+        )
+    for reference in references:
+        _check_host_steps(bundle, reference)
+    return segmenter.describe() | {"files": len(bundle.files), "parity": parity}
+
+
+def _check_host_steps(bundle: Bundle, reference: Reference) -> None:
+    if reference.mode == "patch" or reference.image.min() == reference.image.max():
+        return  # these inputs are not whole preprocessed frames
+    image = prepare(decode_image(reference.frame), bundle.spec.preprocessing).image
+    if np.abs(gate_input(image) - gate_input(reference.image)).mean() > _MOST_DRIFT:
+        raise ParityError(f"this machine's OpenCV decodes or enhances {reference.name} wrongly")
+    if reference.name == "sample" and not RetinaGate().score(image) > 0:
+        raise ParityError("this machine's OpenCV does not take the sample for a retina")
