@@ -114,6 +114,10 @@ def _label(frame, field):
         cv2.putText(frame, "OD 2027-01", place, cv2.FONT_HERSHEY_SIMPLEX, 0.7, (255, 255, 255), 2)
 
 
+def _footer(frame, field):
+    frame[-40:], frame[:12, :12] = 255, 200
+
+
 # From the clean photograph, mask and field to the same three reframed, and the Dice that is owed.
 FRAMINGS = {
     "wide margins": _framing(0.98, _pad(41, 300, 701, 160)),
@@ -121,6 +125,8 @@ FRAMINGS = {
     "grey surround": _framing(0.98, _pad(20, 20, 50, 50), _surround(128)),
     "white surround": _framing(0.98, _pad(20, 20, 50, 50), _surround(255)),
     "cut off": _framing(0.9, lambda x: x[90:-90]),
+    "bar over two corners, mark on a third": _framing(0.98, _pad(0, 70, 0, 0), _footer),
+    "bar against a cut": _framing(0.9, lambda x: _pad(0, 40, 0, 0)(x[90:-90]), _footer),
     "off centre": _framing(0.9, lambda x: _pad(0, 60, 0, 200)(x[70:, 40:])),
     "large": _framing(0.9, _resize(2100)),
 }

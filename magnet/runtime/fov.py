@@ -32,7 +32,7 @@ RIM = 0.994  # keeps the blurred rim out of the disc
 LEAST_CHORD = 0.25  # of the longest; those near the tips are too short to show a cut
 LEAST_STEP, LIT = 0.15, 0.75  # a cut's rise, of the brightest line; its end, of the line after
 SLACK = 3  # the box is within this many thumbnail pixels of its true place
-DARK = 64  # a surround darker than this counts as black when the box is made exact
+DARK, WHITE = 64, 235  # a surround is black below the first, and white from the second
 
 
 @dataclass(frozen=True)
@@ -73,9 +73,9 @@ class FieldOfView:
 
 def find_fov(frame: np.ndarray) -> FieldOfView:
     """The FOV of an 8-bit frame. With no surround it is the circle through the corners."""
-    contrast, surround = _contrast(to_rgb(_thumbnail(frame)))
+    contrast, pale = _contrast(to_rgb(_thumbnail(frame)))
     circle, rough = _fit(contrast, frame.shape)
-    box = _exact_box(frame, surround, circle, rough)
+    box = _exact_box(frame, pale, circle, rough)
     return _field(circle and _exact_circle(circle, box, max(frame.shape[:2]) / THUMBNAIL), box)
 
 
@@ -97,21 +97,24 @@ def _thumbnail(frame: np.ndarray) -> np.ndarray:
 
 
 def _contrast(small: np.ndarray) -> tuple[np.ndarray, int]:
-    """How far each thumbnail pixel is from the black, grey or white surround, and its level."""
+    """How far each thumbnail pixel is from the surround, and the level of any that is pale."""
     ends = (slice(CORNER), slice(-CORNER, None))
     corners = np.array([cv2.mean(small[rows, columns])[:3] for rows in ends for columns in ends])
+    # White is dealt with apart, since it may be a bar beside a surround of another shade.
+    white = corners.min(1) >= WHITE
     # Text or a cut-off disc may cover some corners: take a neutral one that another resembles.
-    gaps = np.abs(corners[:, None] - corners).max(2) + np.eye(4) * 255
-    surround = corners[
-        (gaps.min(1) + np.ptp(corners, axis=1) + DARK_FIRST * corners.max(1)).argmin()
-    ]
-    if np.ptp(surround) > NEUTRAL:  # coloured corners are retina
+    gaps = np.abs(corners[:, None] - corners).max(2) + 255 * (np.eye(4) + white)
+    doubt = gaps.min(1) + np.ptp(corners, axis=1) + DARK_FIRST * corners.max(1) + 1000 * white
+    surround = corners[doubt.argmin()]
+    if np.ptp(surround) > NEUTRAL or white.all():  # coloured corners are retina
         surround = np.zeros(3)
     scalar: Any = (*surround.round().tolist(), 0)  # OpenCV takes one, though its stubs do not
     red, green, blue = cv2.split(cv2.absdiff(small, scalar))
     contrast = cv2.max(cv2.max(red, green), blue)
+    if white.any():
+        contrast *= cv2.inRange(small, np.full(3, WHITE), np.full(3, 255)) == 0
     opened = cv2.morphologyEx(contrast, cv2.MORPH_OPEN, np.ones((OPENING, OPENING), np.uint8))
-    return opened, int(scalar[1])
+    return opened, int(scalar[1]) if scalar[1] >= DARK else 255 * int(white.any())
 
 
 def _fit(contrast: np.ndarray, shape: tuple[int, ...]) -> tuple[Circle | None, Box]:
@@ -147,7 +150,7 @@ def _line_sums(image: np.ndarray) -> list[np.ndarray]:
     return [cv2.reduce(image, axis, cv2.REDUCE_SUM, dtype=cv2.CV_32S).ravel() for axis in (1, 0)]
 
 
-def _exact_box(frame: np.ndarray, surround: int, circle: Circle | None, rough: Box) -> Box:
+def _exact_box(frame: np.ndarray, pale: int, circle: Circle | None, rough: Box) -> Box:
     """Moves each side to the line where the frame brightens most.
 
     The thumbnail's grid shifts with the margins, and a box one pixel off changes every value that
@@ -167,8 +170,8 @@ def _exact_box(frame: np.ndarray, surround: int, circle: Circle | None, rough: B
             first, last = max(edge - slack, 0), min(edge + slack, size)
             strip = lines[first:last, start:stop].swapaxes(0, axis)
             grey = to_grey(strip).astype(np.int16)
-            if surround >= DARK:  # made black, so that its colour does not move the edge
-                grey[np.abs(grey - surround) <= NEUTRAL] = 0
+            if pale:  # made black, so that its colour does not move the edge
+                grey[np.abs(grey - pale) <= NEUTRAL] = 0
             profile = np.zeros(2 * slack, np.int16)  # beyond the frame is surround
             profile[first - edge + slack : last - edge + slack] = grey.max(1 - axis)
             rise = np.diff(profile[::inwards])

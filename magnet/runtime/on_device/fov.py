@@ -11,7 +11,7 @@ _VAST = 1e7
 
 
 class FindFov(nn.Module):
-    """A (3, T, T) thumbnail and the frame's (width, height) to the circle, rough box and surround.
+    """A (3, T, T) thumbnail and the frame's size to the circle, rough box and pale level.
 
     The circle is (x, y, radius), or has a vast radius if there is none. The box is
     [[left, top], [right, bottom]].
@@ -26,7 +26,7 @@ class FindFov(nn.Module):
         self.register_buffer("triples", torch.tensor(host.TRIPLES, dtype=torch.float32).flatten())
 
     def forward(self, thumbnail: Tensor, size: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        (contrast, surround), step = _contrast(thumbnail), size / THUMBNAIL
+        (contrast, pale), step = _contrast(thumbnail), size / THUMBNAIL
         level = contrast.square().sum() / contrast.sum().clamp_min(1)
         found = contrast > (self.levels * level).clamp_min(2)[:, None, None]
         points, valid = _edge_points(found.float())
@@ -52,7 +52,7 @@ class FindFov(nn.Module):
         stop = size - (_masked(profile.flip(1), judged.flip(1)) * step).floor()
         start, stop = start.maximum((centre - reach).floor()), stop.minimum((centre + reach).ceil())
         box = torch.where(start < stop, torch.stack([start, stop]), torch.stack([0 * size, size]))
-        return torch.cat([centre, reach[None]]), box, surround
+        return torch.cat([centre, reach[None]]), box, pale
 
 
 def thumbnail(planes: Tensor) -> Tensor:
@@ -60,7 +60,7 @@ def thumbnail(planes: Tensor) -> Tensor:
 
 
 def exact_field(
-    grey: Tensor, size: Tensor, circle: Tensor, rough: Tensor, surround: Tensor
+    grey: Tensor, size: Tensor, circle: Tensor, rough: Tensor, pale: Tensor
 ) -> tuple[Tensor, Tensor]:
     """The final circle and box, from `FindFov`'s outputs and the whole grey frame."""
     sides = []
@@ -75,8 +75,7 @@ def exact_field(
         index = edge[:, None] + inwards[:, None] * (steps + 0.5) - 0.5  # (near or far, 2 * slack)
         seen = index.clamp_min(0).minimum(size[n] - 1)
         strips = lines.index_select(0, seen.flatten().long()).view(2, -1, lines.shape[1])
-        pale = ((strips - surround).abs() <= host.NEUTRAL) & (surround >= host.DARK)
-        strips = strips * band[:, None] * ~pale
+        strips = strips * band[:, None] * (((strips - pale).abs() > host.NEUTRAL) | (pale == 0))
         profile = strips.amax(2) * (seen == index)
         rise = profile[:, 1:] - profile[:, :-1]
         ends = edge + inwards * (rise.argmax(1).float() + 1 - slack) * (rise.amax(1) > 0)
@@ -103,13 +102,17 @@ def _best(scores: Tensor) -> Tensor:
 def _contrast(small: Tensor) -> tuple[Tensor, Tensor]:
     ends = (slice(host.CORNER), slice(-host.CORNER, None))
     corners = torch.stack([small[:, rows, cols].mean((1, 2)) for rows in ends for cols in ends])
+    white = (corners.amin(1) >= host.WHITE).float()
     same = count_up(4, small)[:, None] == count_up(4, small)
-    gaps = (corners[:, None] - corners).abs().amax(2) + 255 * same.float()
+    gaps = (corners[:, None] - corners).abs().amax(2) + 255 * (same.float() + white)
     spread = corners.amax(1) - corners.amin(1)
-    pick = _best(-(gaps.amin(1) + spread + host.DARK_FIRST * corners.amax(1)))
-    surround = corners.index_select(0, pick)[0].round() * (spread.gather(0, pick) <= host.NEUTRAL)
-    contrast = (small - surround[:, None, None]).abs().amax(0)[None, None]
-    return _dilate(-_dilate(-contrast))[0, 0], surround[1]
+    pick = _best(-(gaps.amin(1) + spread + host.DARK_FIRST * corners.amax(1) + 1000 * white))
+    neutral = (spread.gather(0, pick) <= host.NEUTRAL) & (white.amin(0) == 0)
+    surround = corners.index_select(0, pick)[0].round() * neutral
+    contrast = (small - surround[:, None, None]).abs().amax(0)
+    contrast = contrast * (small.amin(0) * white.amax(0) < host.WHITE)
+    pale = torch.where(surround[1] >= host.DARK, surround[1], 255 * white.amax(0))
+    return _dilate(-_dilate(-contrast[None, None]))[0, 0], pale
 
 
 def _dilate(x: Tensor) -> Tensor:
