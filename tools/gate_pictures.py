@@ -87,7 +87,7 @@ def _photograph(grey: np.ndarray, rng: Rng, round_share: float) -> np.ndarray:
 def _turn(grey: np.ndarray, zoom: float, rng: Rng, mirror_edges: bool = False) -> np.ndarray:
     centre = SIDE / 2 * (1 + (1 - 1 / zoom) * rng.uniform(-0.6, 0.6, 2))
     angle = rng.uniform(0, 360) * (rng.random() < 0.5)
-    turn = cv2.getRotationMatrix2D(centre.tolist(), angle, zoom)
+    turn = np.asarray(cv2.getRotationMatrix2D(centre.tolist(), angle, zoom), float)
     turn[:, 2] += SIDE / 2 - centre
     border = cv2.BORDER_REFLECT if mirror_edges else cv2.BORDER_CONSTANT
     return cv2.warpAffine(grey.astype(np.float32), turn, (SIDE, SIDE), borderMode=border)

@@ -1,3 +1,4 @@
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import click
@@ -15,9 +16,11 @@ def check(named: str | None, model: str, **settings: Any) -> None:
     from magnet.runtime.backends.survey import survey
     from magnet.runtime.machine import describe_machine
 
-    for facts in (describe_machine(), survey()):
-        click.echo(as_text(fact_rows(facts)) + "\n")
-    found = self_test.check(named or model, **settings)
+    with ThreadPoolExecutor(1) as pool:  # compiling the network leaves a core free
+        outcome = pool.submit(self_test.check, named or model, **settings)
+        for facts in (describe_machine(), survey()):
+            click.echo(as_text(fact_rows(facts)) + "\n")
+        found = outcome.result()
     click.echo(
         f"passed ({what_ran(found)}): {found['files']} checksums, and mask Dice "
         f"{found['parity']['dice']:.4f} on {found['parity']['frames']} reference frames"

@@ -1,5 +1,6 @@
 """Whether a bundle is whole, and gives the right masks on this machine."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -27,9 +28,10 @@ def check(model: StrPath = "base", **settings: Any) -> dict[str, Any]:
     bundle = Bundle(folder)
     for name in bundle.files:
         bundle.read(name)
-    with Segmenter(model, **settings) as segmenter:
+    with Segmenter(model, **settings) as segmenter, ThreadPoolExecutor(1) as pool:
         spec, what = bundle.spec, f"{folder} on {segmenter.backend} {segmenter.precision}"
         references = [item for item in bundle.references() if item.mode == segmenter.mode]
+        host_steps = pool.map(lambda item: _check_host_steps(bundle, item), references)
         parity = hold_to_pytorch(
             what,
             lambda item: segmenter.logits(item.image, spec.network.patch),
@@ -37,8 +39,7 @@ def check(model: StrPath = "base", **settings: Any) -> dict[str, Any]:
             spec,
             references,
         )
-    for reference in references:
-        _check_host_steps(bundle, reference)
+        list(host_steps)  # they ran while the network was compiled
     return segmenter.describe() | {"files": len(bundle.files), "parity": parity}
 
 

@@ -16,6 +16,7 @@ os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"  # read at import
 import openvino as ov
 
 _FLOAT_TYPES = {"fp32": "f32", "int8": "f32", "bf16": "bf16", "fp16": "f16"}
+_KEPT_SHAPES = 10  # every cut of the field that cameras make, upright and turned
 
 
 class OpenVinoBackend:
@@ -37,7 +38,7 @@ class OpenVinoBackend:
         limits = [os.environ.get(name) for name in ("ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA")]
         cpu = self._core.get_property("CPU", "FULL_DEVICE_NAME"), cpu_flags(), abilities, limits
         self._key = isinstance(graph, bytes) and sha256(graph), ov.get_version(), cpu, self._config
-        self._requests = ShapeCache(self._request)
+        self._requests = ShapeCache(self._request, kept=_KEPT_SHAPES)
 
     def infer(self, batch: np.ndarray) -> np.ndarray:
         request, logits = self._requests.get(batch.shape), np.empty(batch.shape, np.float32)

@@ -6,20 +6,21 @@ from typing import Generic, TypeVar
 Shape = tuple[int, ...]
 Item = TypeVar("Item")
 
-_KEPT = 4
-
 
 class ShapeCache(Generic[Item]):
     """What `make` built for the most recently used shapes."""
 
     def __init__(
-        self, make: Callable[[Shape], Item], release: Callable[[Item], None] = lambda item: None
+        self,
+        make: Callable[[Shape], Item],
+        release: Callable[[Item], None] = lambda item: None,
+        kept: int = 4,
     ) -> None:
-        self._make, self._release = make, release
+        self._make, self._release, self._kept = make, release, kept
         self._items: dict[Shape, Item] = {}
 
     def get(self, shape: Shape) -> Item:
-        if shape not in self._items and len(self._items) == _KEPT:
+        if shape not in self._items and len(self._items) == self._kept:
             self._release(self._items.pop(next(iter(self._items))))
         self._items[shape] = self._items.pop(shape) if shape in self._items else self._make(shape)
         return self._items[shape]
