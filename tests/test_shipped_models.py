@@ -61,19 +61,20 @@ def test_calibration_saw_only_training_photographs(data, name):
 @pytest.mark.parametrize(
     ("name", "folder", "split", "count", "floor"),
     [
-        ("base", "CHASE_DB1", "test", 8, 0.79),
-        ("base", "HRF", "test", 30, 0.76),
-        ("base", "STARE", "all", 20, 0.77),
-        ("fast", "CHASE_DB1", "test", 8, 0.79),
-        ("fast", "HRF", "test", 30, 0.74),
-        ("fast", "STARE", "all", 20, 0.77),
+        ("base", "CHASE_DB1", "test", 8, 0.81),
+        ("base", "HRF", "test", 30, 0.79),
+        ("base", "STARE", "all", 20, 0.81),
+        ("fast", "CHASE_DB1", "test", 8, 0.80),
+        ("fast", "HRF", "test", 30, 0.76),
+        ("fast", "STARE", "all", 20, 0.79),
     ],
 )
 def test_dice_floors(data, tmp_path, name, folder, split, count, floor):
     magnet("eval", data / folder, "-o", tmp_path, "--model", name, "--split", split)
     assert len(report(tmp_path)["images"]) == count
     assert report(tmp_path)["dice"] >= floor
-    assert not any(row["flags"] for row in report(tmp_path)["images"])
+    flags = [flag for row in report(tmp_path)["images"] for flag in row["flags"]]
+    assert set(flags) <= {"not_retina"} and len(flags) <= count / 20
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,7 @@ def bench(
     images: Path | None = None,
     *,
     count: int = 3,
-    seconds: float = 20,
+    seconds: float = 15,
     against: Sequence[Path] = (),
     rivals: Sequence[Contender] = (),
     sweep: bool = False,

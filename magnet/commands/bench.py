@@ -15,7 +15,7 @@ from magnet.models import SHIPPED
     "--images", type=FOLDER, help="Photographs, or a labelled set.  [default: the sample]"
 )
 @click.option("--count", default=3, type=click.IntRange(1), help="How many of them to use.")
-@click.option("--seconds", default=20.0, type=POSITIVE, help="Timing, shared among the rows.")
+@click.option("--seconds", default=15.0, type=POSITIVE, help="Timing, shared among the rows.")
 @click.option(
     "--against", multiple=True, type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="Another network's fixed-shape ONNX file, to time in the same run.",
