@@ -11,9 +11,9 @@ Metrics = dict[str, float | None]  # None where there is nothing to divide by
 
 METRICS = ("auc", "sensitivity", "specificity", "precision", "accuracy", "dice", "centreline_dice")
 _RESAMPLES = 1000
-# A float's leading bits rank it: 512 levels for each halving of probability, down to 2^-26.
-_SHIFT = 14
-_FLOOR, _CEILING = (int(np.float32(p).view(np.int32)) >> _SHIFT for p in (2.0**-26, 1))
+# A float's leading bits rank it: 256 levels for each doubling of the odds, from 2^-26 to 2^26.
+_SHIFT, _TINY = 15, np.float32(2.0**-26)
+_FLOOR, _CEILING = (int(np.float32(p).view(np.int32)) >> _SHIFT for p in (_TINY, 1 / _TINY))
 _LEVELS = _CEILING - _FLOOR + 1
 _COUNTS = 8  # the confusion matrix and the centrelines, which the two histograms follow
 
@@ -67,5 +67,6 @@ def roc(counts: np.ndarray, points: int = 100) -> list[list[float]]:
 
 
 def _histogram(probability: np.ndarray) -> np.ndarray:
-    counts = np.bincount(probability.view(np.int32) >> _SHIFT, minlength=_CEILING + 1)
+    odds = probability / (1 - probability + _TINY)
+    counts = np.bincount(odds.view(np.int32) >> _SHIFT, minlength=_CEILING + 1)
     return np.concatenate([[counts[: _FLOOR + 1].sum()], counts[_FLOOR + 1 :]])
