@@ -10,6 +10,7 @@ PACKAGE = Path(__file__).parent
 SHIPPED = ("base", "fast")
 SAMPLE = PACKAGE / "sample" / "retina.jpg"
 GATE = PACKAGE / "weights" / "gate"  # .onnx and .safetensors
+GATE_SIDE = 160
 WEIGHTS_FILE = "model.safetensors"
 MANIFEST_FILE = "manifest.json"
 

@@ -14,10 +14,10 @@ from torch.nn import functional as F
 
 from magnet.datasets import open_dataset
 from magnet.export.tracing import to_onnx
-from magnet.models import GATE
+from magnet.models import GATE, GATE_SIDE
 from magnet.network.folding import fold
 from magnet.network.gate import gate_network
-from magnet.runtime.gate import GATE_SIDE, gate_input
+from magnet.runtime.gate import gate_input
 from magnet.runtime.preprocess import prepare
 from magnet.spec import Preprocessing
 from magnet.training.sampling import load_square

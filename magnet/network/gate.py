@@ -5,7 +5,7 @@ from itertools import pairwise
 from safetensors.torch import load_file
 from torch import nn
 
-from magnet.models import GATE
+from magnet.models import GATE, GATE_SIDE
 from magnet.network.blocks import conv_unit
 from magnet.network.folding import fold
 
@@ -18,7 +18,7 @@ def gate_network() -> nn.Sequential:
         conv_unit(1, _WIDTHS[0], 4, 2),
         *(conv_unit(inputs, outputs, 3, 2) for inputs, outputs in pairwise(_WIDTHS)),
         conv_unit(_WIDTHS[-1], _WIDTHS[-1]),
-        nn.AdaptiveAvgPool2d(1),
+        nn.AvgPool2d(GATE_SIDE >> len(_WIDTHS)),  # OpenCV 4.5 cannot read an adaptive one
         nn.Conv2d(_WIDTHS[-1], 1, 1),
     )
 

@@ -5,10 +5,8 @@ import threading
 import cv2
 import numpy as np
 
-from magnet.models import GATE
+from magnet.models import GATE, GATE_SIDE
 from magnet.runtime.preprocess import rescale
-
-GATE_SIDE = 160
 
 
 def gate_input(image: np.ndarray) -> np.ndarray:

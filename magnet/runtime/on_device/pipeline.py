@@ -5,8 +5,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from magnet.images import GREY
+from magnet.models import GATE_SIDE
 from magnet.network.gate import load_gate
-from magnet.runtime.gate import GATE_SIDE
 from magnet.runtime.on_device.enhance import Enhance
 from magnet.runtime.on_device.fov import FindFov, count_up, exact_field, thumbnail
 from magnet.runtime.on_device.resample import halvable, interpolate, rescale
