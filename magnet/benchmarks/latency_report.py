@@ -43,7 +43,7 @@ def _page(measured: Measured) -> Iterator[str]:
     yield pages.table(_latency(report))
     yield heading("Where the time goes")
     yield paragraph("Decoding a file comes on top of the latency above.")
-    stages = [stage for stage in _STAGES if any(stage in row["stages"] for row in report["rows"])]
+    stages = _timed_stages(report)
     for group in dict.fromkeys((row["model"], row["mode"]) for row in report["rows"]):
         bars = [
             (_label(row), [row["stages"].get(stage, {}).get("p50_ms", 0) for stage in stages])
@@ -67,6 +67,10 @@ def _page(measured: Measured) -> Iterator[str]:
         yield pages.table(table)
     yield heading("Not run")
     yield pages.table([["", "reason"], *([_label(r), r["reason"]] for r in report["unavailable"])])
+
+
+def _timed_stages(report: dict[str, Any]) -> list[str]:
+    return [stage for stage in _STAGES if any(stage in row["stages"] for row in report["rows"])]
 
 
 def _label(row: Row) -> str:
@@ -98,7 +102,7 @@ def _latency(report: dict[str, Any]) -> Table:
 
 
 def _stages(report: dict[str, Any]) -> Table:
-    stages = [stage for stage in _STAGES if any(stage in row["stages"] for row in report["rows"])]
+    stages = _timed_stages(report)
     table = [["p50 / p95 / p99 ms", *stages]]
     for row in report["rows"]:
         spreads = (row["stages"].get(stage, {}).values() for stage in stages)

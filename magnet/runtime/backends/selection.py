@@ -119,7 +119,8 @@ def _load_bundle(bundle: Bundle | None, request: Request) -> Loaded:
         from magnet.runtime.backends.tensorrt_engine import open_engine
 
         backend = open_engine(bundle, precision, gpu_index(device), spec == bundle.spec)
-        graph = bundle.read(next(r.file for r in bundle.engines if r.precision == precision))
+        file = next(record.file for record in bundle.engines if record.precision == precision)
+        return Loaded(backend, spec, bundle.checksum, (bundle.folder / file).stat().st_size)
     else:
         require("onnxruntime-gpu", "onnxruntime")
         from magnet.runtime.backends.onnxruntime_cuda import OnnxRuntimeCudaBackend
