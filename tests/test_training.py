@@ -11,6 +11,8 @@ from helpers import dice, magnet, write_set
 from magnet import Segmenter
 from magnet.datasets import open_dataset
 from magnet.network.weights import read_tensors
+from magnet.runtime.on_device.enhance import Enhance
+from magnet.runtime.preprocess import prepare
 from magnet.spec import Preprocessing
 from magnet.training import loop
 from magnet.training.optimiser import Optimiser
@@ -18,8 +20,10 @@ from magnet.training.patches import PatchSampler
 from magnet.training.planning import Options, make_plan
 from magnet.training.processes import Team
 from magnet.training.recipes import RECIPES
-from magnet.training.sampling import CropSampler
+from magnet.training.sampling import CropSampler, load_square, make_view
 from magnet.training.splitting import split_by_subject
+
+CPU = torch.device("cpu")
 
 
 @pytest.fixture(scope="module")
@@ -122,17 +126,52 @@ def test_crops_line_up_with_their_labels(tmp_path, eye):
     drawn = np.indices(eye.shape[:2]).sum(0) // 23 % 2 > np.indices(eye.shape[:2])[0] // 90 % 2
     striped = np.where(drawn[..., None], eye // 3, eye)
     samples = open_dataset(write_set(tmp_path, striped, drawn, "ab")).samples
-    sampler = CropSampler(samples, RECIPES["base"], Preprocessing(320), torch.device("cpu"), [0])
+    sampler = CropSampler(samples, RECIPES["base"], Preprocessing(320), CPU, [0], [1, 1])
     for _ in range(6):
         images, labels = sampler.batch()
         lit, labels = images > 0, torch.nn.functional.avg_pool2d(labels, 2)
         assert np.corrcoef(images[lit], labels[lit])[0, 1] < -0.6
 
 
+@pytest.mark.parametrize(("shares", "expected"), [((), 2 / 3), ((1, 4), 1 / 5)])
+def test_each_set_gets_its_share_of_the_crops(tmp_path, eye, shares, expected):
+    """Only the first set, which has two training photographs against one, has any vessel."""
+    small = eye[::4, ::4]
+    datasets = [
+        open_dataset(write_set(tmp_path / names, small, np.full(small.shape[:2], drawn), names))
+        for names, drawn in (("abc", True), ("de", False))
+    ]
+    plan = make_plan("run", datasets, Options(shares=shares, diameter=96), None, Team(CPU))
+    recipe = replace(plan.recipe, crop=48, batch=100)
+    sampler = CropSampler(plan.training, recipe, plan.spec.preprocessing, CPU, [0], plan.repeats)
+    torch.manual_seed(0)
+    drawn = torch.cat([sampler.batch()[1].amax((1, 2, 3)) > 0 for _ in range(20)])
+    assert drawn.float().mean() == pytest.approx(expected, abs=0.07)
+
+
+def test_shares_that_cannot_be_met_are_refused(labelled, tmp_path):
+    for words, message in (
+        (["--share", 1, "--share", 2], "one --share for each"),
+        (["--share", "inf"], "above 0"),
+        (["--share", 1, "--recipe", "paper"], "drop --share"),
+        ([labelled / "images" / ".."], "named twice"),
+    ):
+        assert message in magnet("train", labelled, *words, "-o", tmp_path, status=2)
+
+
+def test_an_untouched_view_is_what_the_runtime_sees(labelled, eye):
+    steps = Preprocessing(320)
+    square, _ = load_square(open_dataset(labelled).samples[0], 320, 320)
+    view, seen = make_view(square, np.eye(2), 320, Enhance(steps), None), prepare(eye, steps).image
+    within = np.s_[60:260, 60:260]  # the two draw the field's rim a pixel apart
+    assert np.corrcoef(view[within].flatten(), seen[within].flatten())[0, 1] > 0.99
+
+
 def test_sampling_reads_no_value_on_the_host(labelled):
     """Meta tensors have none to give, so on a GPU nothing would wait for one."""
     samples, meta = open_dataset(labelled).samples[:1], torch.device("meta")
-    images, labels = CropSampler(samples, RECIPES["fast"], Preprocessing(192), meta, [0]).batch()
+    sampler = CropSampler(samples, RECIPES["fast"], Preprocessing(192), meta, [0], [1])
+    images, labels = sampler.batch()
     assert (images.device, labels.device) == (meta, meta)
 
 
@@ -140,7 +179,7 @@ def test_sampling_reads_no_value_on_the_host(labelled):
     ("name", "count", "batch", "diameter"), [("CHASE_DB1", 20, 128, 920), ("STARE", 10, 64, 650)]
 )
 def test_the_papers_recipe(data, name, count, batch, diameter):
-    team = Team(torch.device("cpu"))
+    team = Team(CPU)
     plan = make_plan("run", [open_dataset(data / name)], Options("paper"), None, team)
     assert (len(plan.training), plan.recipe.batch, plan.spec.threshold) == (count, batch, 0.48)
     assert plan.spec.training["budget"]["steps"] * batch == 100 * 104_800

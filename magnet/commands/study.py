@@ -7,6 +7,7 @@ from magnet.commands.shared import FOLDER, device_option, output_option, share_b
 from magnet.errors import require
 from magnet.runtime.options import MODES
 from magnet.spec import VARIANTS
+from magnet.training.memory import keep_freed_memory
 
 
 @click.command()
@@ -30,6 +31,7 @@ def study(data: tuple[Path, ...], output: Path, **settings: Any) -> None:
     from magnet.study import report
     from magnet.study.runs import Study
 
+    keep_freed_memory()
     plan = Study(data, output, **settings)
     for number, run in enumerate(plan.runs, 1):
         name = f"{number}/{len(plan.runs)} {run.dataset.name} {run.folder.name} "

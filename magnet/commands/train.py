@@ -8,6 +8,7 @@ import click
 from magnet.commands.shared import FOLDER, POSITIVE, device_option, output_option, share_bar
 from magnet.errors import require
 from magnet.spec import VARIANTS
+from magnet.training.memory import keep_freed_memory
 from magnet.training.recipes import RECIPES
 
 
@@ -21,6 +22,10 @@ from magnet.training.recipes import RECIPES
 @click.option("--batch", type=click.IntRange(1), help="Crops a step, in each process.")
 @click.option("--learning-rate", type=POSITIVE)
 @click.option("--diameter", type=int, help="The model's working diameter.")
+@click.option(
+    "--share", "shares", multiple=True, type=POSITIVE,
+    help="Each set's share of the crops, once for each, in order.  [default: as their sizes]",
+)  # fmt: skip
 @click.option("--precision", default="auto", type=click.Choice(["auto", "fp32", "bf16"]))
 @click.option("--from", "start_from", metavar="MODEL", help="Fine-tune these weights.")
 @click.option("--resume", is_flag=True, help="Go on from the run's last checkpoint.")
@@ -34,6 +39,7 @@ def train(data: tuple[Path, ...], output: Path, resume: bool, device: str, **set
     from magnet.training.checkpoints import Progress
     from magnet.training.planning import Options
 
+    keep_freed_memory()
     with share_bar(disable=os.environ.get("RANK", "0") != "0") as bar:
 
         def show(progress: Progress) -> None:

@@ -60,7 +60,8 @@ class DropBlock(nn.Module):
             return x
         # One mask serves the whole batch: a mask for each crop costs as much as a convolution.
         seeds = (torch.rand_like(x[:1]) < self.rate / self.block**2).to(x.dtype)
-        keep = 1 - F.max_pool2d(seeds, self.block, 1, self.block // 2)
+        rows = F.max_pool2d(seeds, (1, self.block), 1, (0, self.block // 2))
+        keep = 1 - F.max_pool2d(rows, (self.block, 1), 1, (self.block // 2, 0))
         return x * (keep / keep.mean().clamp_min(0.5))
 
 
@@ -78,9 +79,18 @@ class DilatedDepthwise(nn.Module):
             for weight in self.parameters():
                 weight.mul_(0.1)[:, :, 1, 1] = 1 / 3
 
+    def kernel(self) -> Tensor:
+        """All three as one 7x7 kernel, whose gradients take a CPU a third of the time."""
+        weights = list(self.parameters())
+        merged = weights[0].new_zeros(len(weights[0]), 1, 7, 7)
+        for dilation, weight in enumerate(weights, 1):
+            taps = slice(3 - dilation, 4 + dilation, dilation)
+            merged[:, :, taps, taps] += weight
+        return merged
+
     def forward(self, x: Tensor) -> Tensor:
-        near, middle, far = (branch(x) for branch in self.branches)
-        return near + middle + far
+        kernel = self.kernel()
+        return F.conv2d(x, kernel, padding=3, groups=len(kernel))
 
 
 class SpatialAttention(nn.Module):

@@ -21,8 +21,8 @@ def _rewrite(module: nn.Module) -> nn.Module:
     if isinstance(module, DropBlock):
         return nn.Identity()
     if isinstance(module, DilatedDepthwise):
-        merged = _merge_dilations(module)
-        return _by_blocks(merged.weight, None) if merged.out_channels == 1 else merged
+        kernel = module.kernel()
+        return _by_blocks(kernel, None) if len(kernel) == 1 else _depthwise(kernel)
     if type(module) is SpatialAttention:
         return _FoldedSpatialAttention(module)
     if isinstance(module, nn.Sequential) and isinstance(module[1], nn.BatchNorm2d):
@@ -38,15 +38,11 @@ def _rewrite(module: nn.Module) -> nn.Module:
     return module
 
 
-def _merge_dilations(block: DilatedDepthwise) -> nn.Conv2d:
-    weights = list(block.parameters())
-    width, reach = len(weights[0]), len(weights)
-    merged = nn.Conv2d(width, width, 2 * reach + 1, padding=reach, groups=width, bias=False)
-    merged.weight.zero_()
-    for dilation, weight in enumerate(weights, 1):
-        taps = slice(reach - dilation, reach + dilation + 1, dilation)
-        merged.weight[:, :, taps, taps] += weight
-    return merged
+def _depthwise(kernel: Tensor) -> nn.Conv2d:
+    width, _, side, _ = kernel.shape
+    conv = nn.Conv2d(width, width, side, padding=side // 2, groups=width, bias=False)
+    conv.weight.copy_(kernel)
+    return conv
 
 
 def _by_blocks(weight: Tensor, bias: Tensor | None) -> nn.Sequential:

@@ -4,6 +4,7 @@ Pixels stay on their device. Only the settings are drawn on the host, so nothing
 """
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 import torch
@@ -16,12 +17,17 @@ from magnet.runtime.on_device.fov import count_up
 _JPEG_BLOCK = 8
 
 
-def augment(rgb: Tensor, rng: np.random.Generator) -> Tensor:
-    """Grey (S, S) from RGB (3, S, S), both 0-255, with random colour, light, lesions and flaws."""
-    gains = np.exp(rng.normal(0, 0.12) + rng.normal(0, 0.15, 3))
+def to_grey(rgb: Tensor, gains: Iterable[float] = (1, 1, 1)) -> Tensor:
+    """Grey (S, S) from RGB (3, S, S), both 0-255."""
     grey = torch.zeros_like(rgb[0])
     for plane, gain, share in zip(rgb, gains, GREY, strict=True):
         grey.add_((plane * gain).clamp_max_(255), alpha=share)
+    return grey
+
+
+def augment(rgb: Tensor, rng: np.random.Generator) -> Tensor:
+    """As `to_grey`, with random colour, light, lesions and flaws."""
+    grey = to_grey(rgb, np.exp(rng.normal(0, 0.12) + rng.normal(0, 0.15, 3)))
     grey = 255 * (grey / 255 + 1e-6).log_().mul_(math.exp(rng.normal(0, 0.15))).exp_()
     if rng.random() < 0.4:
         _add_lesions(grey, rng)

@@ -20,6 +20,9 @@ class Learner:
         self._network, self._shared, self._recipe = network, team.share(network), recipe
         self._autocast = torch.autocast(team.device.type, torch.bfloat16, precision == "bf16")
         self.average = copy.deepcopy(network).eval()
+        for module in network.modules():
+            if isinstance(module, nn.Conv2d) and module.in_channels == 1:
+                module.register_forward_pre_hook(_as_channels_last)
         self._optimiser = Optimiser(network.parameters(), recipe.weight_decay, recipe.as_published)
         live, averaged = network.state_dict(), self.average.state_dict()
         parts = {"net": live, "average": averaged, "opt": self._optimiser.state}
@@ -35,7 +38,7 @@ class Learner:
         """Compute the gradients and the loss. On a GPU this returns before they are ready."""
         images, labels = batch
         with self._autocast:
-            logits = self._shared(images.contiguous(memory_format=torch.channels_last))
+            logits = self._shared(images)
         # Scaled back as the runtime scales it, so that it learns where in a pixel an edge lies.
         logits = F.interpolate(logits.float(), labels.shape[2:], mode="bilinear")
         loss = F.binary_cross_entropy_with_logits(logits, labels)
@@ -64,6 +67,11 @@ class Learner:
             self._averaged, self._live, 1 if plain else max(0.004, 10 / (count + 9))
         )
         return True
+
+
+def _as_channels_last(_: nn.Module, inputs: tuple[Tensor, ...]) -> Tensor:
+    """One channel passes for either layout, so torch would go on in the slower one."""
+    return inputs[0].clone(memory_format=torch.channels_last)
 
 
 def best_precision(device: torch.device) -> str:

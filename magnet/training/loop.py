@@ -50,6 +50,9 @@ def train(
         (folder / n).exists() for n in (checkpoints.CHECKPOINT_FILE, WEIGHTS_FILE)
     ):
         raise UsageError(f"{folder} already holds a run; pass --resume, or choose another folder")
+    if len({Path(path).resolve() for path in data}) < len(data):
+        # Its validation photographs would be trained on.
+        raise UsageError("a data set is named twice; to draw more crops from it, use --share")
     datasets = [open_dataset(path) for path in data]
     with join_team(device) as team:
         start, origin = None, None
@@ -125,7 +128,7 @@ def _batches(plan: Plan, steps: int, team: Team) -> Callable[[], Batch]:
     common = plan.training, recipe, spec.preprocessing, team.device
     if recipe.as_published:
         return PatchSampler(*common, seed, steps * total + team.rank * recipe.batch, total).batch
-    return CropSampler(*common, (seed, steps, team.rank)).batch
+    return CropSampler(*common, (seed, steps, team.rank), plan.repeats).batch
 
 
 def _steps(learner: Learner, plan: Plan, progress: Progress, team: Team) -> Iterator[None]:

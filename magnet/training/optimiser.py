@@ -25,19 +25,31 @@ class Optimiser:
     @torch.no_grad()
     def step(self, learning_rate: float, count: int) -> None:
         """Apply the gradients as update number `count`, from 1."""
-        for index, parameter in enumerate(self._parameters):
-            gradient, mean = parameter.grad, self.state[f"mean.{index}"]
-            assert gradient is not None
-            mean.lerp_(gradient, 0.1)
+        # Whole lists at a time: tensor by tensor, a GPU would wait for a thousand launches.
+        parameters: list[Tensor] = list(self._parameters)
+        gradients = [parameter.grad for parameter in parameters if parameter.grad is not None]
+        means = [self.state[f"mean.{index}"] for index in range(len(parameters))]
+        torch._foreach_lerp_(means, gradients, 0.1)
+        if self._weight_decay:
+            weights = [parameter for parameter in parameters if parameter.ndim > 1]
+            torch._foreach_mul_(weights, 1 - learning_rate * self._weight_decay)
+        adam = []
+        for index, row in enumerate(zip(parameters, gradients, means, strict=True)):
             if (square := self.state.get(f"square.{index}")) is None:
-                update = _orthogonalise(gradient.lerp(mean, 0.9).flatten(1)).view(parameter.shape)
+                _muon(*row, learning_rate)
             else:
-                square.lerp_(gradient.square(), 1 - self._memory)
-                spread = (square / (1 - self._memory**count)).sqrt() + 1e-8
-                update = mean / (1 - 0.9**count) / spread
-            if parameter.ndim > 1:
-                parameter.mul_(1 - learning_rate * self._weight_decay)
-            parameter.sub_(update, alpha=learning_rate)
+                adam.append((*row, square))
+        parameters, gradients, means, squares = map(list, zip(*adam, strict=True))
+        torch._foreach_mul_(squares, self._memory)
+        torch._foreach_addcmul_(squares, gradients, gradients, 1 - self._memory)
+        spreads = torch._foreach_sqrt(torch._foreach_div(squares, 1 - self._memory**count))
+        torch._foreach_add_(spreads, 1e-8)
+        torch._foreach_addcdiv_(parameters, means, spreads, -learning_rate / (1 - 0.9**count))
+
+
+def _muon(parameter: Tensor, gradient: Tensor, mean: Tensor, learning_rate: float) -> None:
+    update = _orthogonalise(gradient.lerp(mean, 0.9).flatten(1))
+    parameter.sub_(update.view(parameter.shape), alpha=learning_rate)
 
 
 def _is_wide(parameter: Tensor) -> bool:

@@ -36,12 +36,17 @@ class Options:
     precision: str = "auto"
     seed: int = 0
     licence: str = "unspecified"
+    shares: Sequence[float] = ()  # of the crops, for each data set; by default as its size
 
     def __post_init__(self) -> None:
         check_choice("recipe", self.recipe or "base", list(RECIPES))
         check_choice("variant", self.variant or "magnet", list(VARIANTS))
         check_choice("precision", self.precision, ("auto", "fp32", "bf16"))
         whole_number("diameter", self.diameter, 0, MIN_DIAMETER, MAX_DIAMETER)
+        if not all(0 < share < math.inf for share in self.shares):
+            raise UsageError(f"each --share must be a number above 0, not {list(self.shares)}")
+        if self.shares and self.recipe == "paper":
+            raise UsageError("the paper's recipe draws evenly from photographs; drop --share")
         if self.variant and self.start_from:
             raise UsageError("--from keeps its model's architecture, so it takes no --variant")
 
@@ -52,6 +57,7 @@ class Plan:
     spec: ModelSpec  # its `training` holds the record
     training: list[Sample]
     validation: list[Sample]
+    repeats: list[float]  # how often each training photograph is drawn; the mean is 1
 
 
 def make_plan(
@@ -87,16 +93,32 @@ def make_plan(
         "learning_rate": rate,
         # Counts and not names: a user's file names can identify patients.
         "data": [dataset.name for dataset in datasets],
+        "shares": list(options.shares),
         "photographs": {"training": len(training), "validation": len(validation)},
         "started_from": origin.name if origin else None,
     }
     preprocessing = replace(preprocessing, diameter=options.diameter or preprocessing.diameter)
     spec = ModelSpec(name, network, preprocessing, licence=options.licence, training=record)
-    return Plan(replace(recipe, batch=batch, learning_rate=rate), spec, training, validation)
+    recipe = replace(recipe, batch=batch, learning_rate=rate)
+    return Plan(recipe, spec, training, validation, _repeats(datasets, training, options.shares))
 
 
 def paper_batch(datasets: Sequence[Dataset]) -> int:
     return min(PAPER_BATCHES.get(dataset.name, RECIPES["paper"].batch) for dataset in datasets)
+
+
+def _repeats(
+    datasets: Sequence[Dataset], training: Sequence[Sample], shares: Sequence[float]
+) -> list[float]:
+    if not shares:
+        return [1.0] * len(training)
+    if len(shares) != len(datasets):
+        raise UsageError(f"give one --share for each of the {len(datasets)} data sets, or none")
+    repeats: dict[Sample, float] = {}
+    for dataset, share in zip(datasets, shares, strict=True):
+        own = set(dataset.samples).intersection(training)
+        repeats |= dict.fromkeys(own, share / sum(shares) * len(training) / len(own))
+    return [repeats[sample] for sample in training]
 
 
 def _own_diameter(samples: Sequence[Sample]) -> int:

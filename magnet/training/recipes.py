@@ -18,12 +18,13 @@ class Recipe:
     learning_rate: float = 3e-3
     weight_decay: float = 0.05
     scales: tuple[float, float] = (0.8, 1.25)  # of the working diameter
+    untouched: float = 0.0  # share of the views that keep their camera's own look and scale
     # Plain patches, cross-entropy, Adam at one rate, no averaging and a fixed threshold.
     as_published: bool = False
 
 
 RECIPES = {
-    "base": Recipe(NetworkConfig(), 704, crop=96, batch=5, steps=20_000),
+    "base": Recipe(NetworkConfig(), 704, crop=144, batch=4, steps=32_000, untouched=0.55),
     "fast": Recipe(
         NetworkConfig((24, 32, 48, 64), 4, head_width=8, drop_rate=0),
         576,

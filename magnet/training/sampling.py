@@ -16,7 +16,7 @@ from magnet.runtime.on_device.enhance import Enhance
 from magnet.runtime.on_device.fov import count_up
 from magnet.runtime.preprocess import on_grid, working_shape
 from magnet.spec import Preprocessing
-from magnet.training.augment import augment
+from magnet.training.augment import augment, to_grey
 from magnet.training.recipes import Recipe
 
 Batch = tuple[Tensor, Tensor]  # images and labels, each float32 (N, 1, side, side)
@@ -56,17 +56,16 @@ def random_turn(rng: np.random.Generator) -> np.ndarray:
 
 
 def make_view(
-    square: Tensor, turn: np.ndarray, side: int, enhance: Enhance, rng: np.random.Generator
+    square: Tensor, turn: np.ndarray, side: int, enhance: Enhance, rng: np.random.Generator | None
 ) -> Tensor:
-    """A square from `load_square`, turned, augmented and enhanced as a working image."""
+    """A square from `load_square` as a turned working image, augmented if there is an `rng`."""
     (xx, xy), (yx, yy) = turn.tolist()
     x = (2 * count_up(side, square) + 1) / side - 1
     grid = torch.stack([xx * x + xy * x[:, None], yx * x + yy * x[:, None]], 2)
     planes = F.grid_sample(square[None].float(), grid[None], align_corners=False)[0]
     inside = planes[3] > 127
-    return enhance(
-        augment(planes[:3], rng) * inside, inside, x.new_full((2,), side), x.new_zeros(2)
-    )
+    grey = augment(planes[:3], rng) if rng else to_grey(planes[:3])
+    return enhance(grey * inside, inside, x.new_full((2,), side), x.new_zeros(2))
 
 
 class CropSampler:
@@ -79,9 +78,11 @@ class CropSampler:
         steps: Preprocessing,
         device: torch.device,
         seed: Sequence[int],
+        repeats: Sequence[float],
     ) -> None:
+        """`repeats` is how often each sample is viewed in a round, on average."""
         self._recipe, self._diameter, self._enhance = recipe, steps.diameter, Enhance(steps)
-        self._rng = np.random.default_rng(seed)
+        self._rng, self._repeats = np.random.default_rng(seed), np.array(repeats)
         largest = on_grid(recipe.scales[1] * steps.diameter)
         sides = largest, _LABEL_DETAIL * largest
         self._squares, self._labels = (
@@ -131,10 +132,15 @@ class CropSampler:
         """Each step replaces the oldest view, going through the photographs in shuffled rounds."""
         rng, slots = self._rng, count()
         while True:
-            for source in rng.permutation(len(self._squares)).tolist():
+            counts = (self._repeats + rng.random(len(self._repeats))).astype(int)
+            for source in rng.permutation(np.arange(len(counts)).repeat(counts)).tolist():
                 slot, turn = next(slots) % len(self._views), random_turn(rng)
-                side = on_grid(self._diameter * math.exp(rng.uniform(*np.log(self._recipe.scales))))
-                view = make_view(self._squares[source], turn, side, self._enhance, rng)
+                untouched = rng.random() < self._recipe.untouched
+                zoom = rng.uniform(*np.log(self._recipe.scales)) * (0.2 if untouched else 1)
+                side = on_grid(self._diameter * math.exp(zoom))
+                view = make_view(
+                    self._squares[source], turn, side, self._enhance, None if untouched else rng
+                )
                 self._views[slot] = F.pad(view, [(self._views.shape[1] - side) // 2] * 4)
                 self._facts[slot].copy_(torch.tensor([source, side, *turn.flat]), non_blocking=True)
                 yield
