@@ -54,7 +54,7 @@ def test_fine_tuning_keeps_the_architecture_and_what_was_learnt(labelled, tmp_pa
     assert spec.training["progress"]["validation_dice"] > 0.85
 
 
-def test_an_interrupted_run_resumes(labelled, tmp_path):
+def test_an_interrupted_run_resumes(labelled, tmp_path, monkeypatch):
     def interrupt(progress):
         if progress.steps == 3:
             raise KeyboardInterrupt
@@ -63,9 +63,14 @@ def test_an_interrupted_run_resumes(labelled, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         loop.train([labelled], tmp_path, options, checkpoint_seconds=0, on_step=interrupt)
     assert "same arguments" in magnet("train", labelled, "-o", tmp_path, "--resume", status=2)
-    seen = []
-    loop.train([labelled], tmp_path, options, resume=True, on_step=lambda p: seen.append(p.steps))
+    seen, before = [], RECIPES["fast"]
+    # A later release may have other defaults.
+    monkeypatch.setitem(RECIPES, "fast", replace(before, batch=1, learning_rate=1.0))
+    record = loop.train(
+        [labelled], tmp_path, options, resume=True, on_step=lambda p: seen.append(p.steps)
+    ).training
     assert seen == [4, 5]
+    assert (record["batch"], record["learning_rate"]) == (before.batch, before.learning_rate)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -125,8 +130,8 @@ def test_two_processes_share_one_run(labelled, tmp_path):
 def test_crops_line_up_with_their_labels(tmp_path, eye):
     drawn = np.indices(eye.shape[:2]).sum(0) // 23 % 2 > np.indices(eye.shape[:2])[0] // 90 % 2
     striped = np.where(drawn[..., None], eye // 3, eye)
-    samples = open_dataset(write_set(tmp_path, striped, drawn, "ab")).samples
-    sampler = CropSampler(samples, RECIPES["base"], Preprocessing(320), CPU, [0], [1, 1])
+    samples = dict.fromkeys(open_dataset(write_set(tmp_path, striped, drawn, "ab")).samples, 1)
+    sampler = CropSampler(samples, RECIPES["base"], Preprocessing(320), CPU, [0])
     for _ in range(6):
         images, labels = sampler.batch()
         lit, labels = images > 0, torch.nn.functional.avg_pool2d(labels, 2)
@@ -142,8 +147,9 @@ def test_each_set_gets_its_share_of_the_crops(tmp_path, eye, shares, expected):
         for names, drawn in (("abc", True), ("de", False))
     ]
     plan = make_plan("run", datasets, Options(shares=shares, diameter=96), None, Team(CPU))
+    assert [*plan.validation.values()] == pytest.approx([0.4, 1.6] if shares else [1, 1])
     recipe = replace(plan.recipe, crop=48, batch=100)
-    sampler = CropSampler(plan.training, recipe, plan.spec.preprocessing, CPU, [0], plan.repeats)
+    sampler = CropSampler(plan.training, recipe, plan.spec.preprocessing, CPU, [0])
     torch.manual_seed(0)
     drawn = torch.cat([sampler.batch()[1].amax((1, 2, 3)) > 0 for _ in range(20)])
     assert drawn.float().mean() == pytest.approx(expected, abs=0.07)
@@ -169,8 +175,8 @@ def test_an_untouched_view_is_what_the_runtime_sees(labelled, eye):
 
 def test_sampling_reads_no_value_on_the_host(labelled):
     """Meta tensors have none to give, so on a GPU nothing would wait for one."""
-    samples, meta = open_dataset(labelled).samples[:1], torch.device("meta")
-    sampler = CropSampler(samples, RECIPES["fast"], Preprocessing(192), meta, [0], [1])
+    samples, meta = {open_dataset(labelled).samples[0]: 1}, torch.device("meta")
+    sampler = CropSampler(samples, RECIPES["fast"], Preprocessing(192), meta, [0])
     images, labels = sampler.batch()
     assert (images.device, labels.device) == (meta, meta)
 
@@ -184,7 +190,7 @@ def test_the_papers_recipe(data, name, count, batch, diameter):
     assert (len(plan.training), plan.recipe.batch, plan.spec.threshold) == (count, batch, 0.48)
     assert plan.spec.training["budget"]["steps"] * batch == 100 * 104_800
     assert plan.spec.preprocessing.diameter == pytest.approx(diameter, rel=0.01)
-    common = plan.training[:1], plan.recipe, plan.spec.preprocessing, team.device, 0
+    common = [*plan.training][:1], plan.recipe, plan.spec.preprocessing, team.device, 0
     straight, resumed = PatchSampler(*common, 0, batch), PatchSampler(*common, batch, batch)
     assert straight.batch()[0].shape == (batch, 1, 48, 48)
     assert torch.equal(straight.batch()[0], resumed.batch()[0])

@@ -24,7 +24,7 @@ from magnet.training.recipes import RECIPES
 @click.option("--diameter", type=int, help="The model's working diameter.")
 @click.option(
     "--share", "shares", multiple=True, type=POSITIVE,
-    help="Each set's share of the crops, once for each, in order.  [default: as their sizes]",
+    help="How much a set counts; give one for each, in order.  [default: as their sizes]",
 )  # fmt: skip
 @click.option("--precision", default="auto", type=click.Choice(["auto", "fp32", "bf16"]))
 @click.option("--from", "start_from", metavar="MODEL", help="Fine-tune these weights.")

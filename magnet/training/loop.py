@@ -63,7 +63,7 @@ def train(
         progress = Progress()
         if resume:
             tensors, stored, progress = checkpoints.load(folder)
-            plan = _resumed(plan, stored, options, folder)
+            plan = _resumed(plan, stored, options, folder, team)
         torch.manual_seed(options.seed)
         network = start if start and not resume else MAGNet(plan.spec.network)
         precision = (
@@ -103,9 +103,18 @@ def train(
         return final
 
 
-def _resumed(plan: Plan, stored: ModelSpec, options: Options, folder: Path) -> Plan:
-    """The checkpoint decides the network and the default budget, which recipes may since change."""
-    asked = dict(plan.spec.training)
+def _resumed(plan: Plan, stored: ModelSpec, options: Options, folder: Path, team: Team) -> Plan:
+    """The checkpoint decides the network and every default, which recipes may since change."""
+    started = plan.spec.training | stored.training
+    recipe = replace(
+        plan.recipe,
+        batch=options.batch or started["batch"] // team.size,
+        learning_rate=options.learning_rate or started["learning_rate"],
+    )
+    asked = plan.spec.training | {
+        "batch": recipe.batch * team.size,
+        "learning_rate": recipe.learning_rate,
+    }
     if (
         options.minutes is None
         and options.steps is None
@@ -116,7 +125,7 @@ def _resumed(plan: Plan, stored: ModelSpec, options: Options, folder: Path) -> P
     chosen = {"variant": options.variant, "diameter": options.diameter}
     found = {"variant": stored.network.variant, "diameter": stored.preprocessing.diameter}
     checkpoints.check_same(folder, found, {key: value for key, value in chosen.items() if value})
-    return replace(plan, spec=replace(stored, training=plan.spec.training | stored.training))
+    return replace(plan, recipe=recipe, spec=replace(stored, training=started))
 
 
 def _batches(plan: Plan, steps: int, team: Team) -> Callable[[], Batch]:
@@ -128,7 +137,7 @@ def _batches(plan: Plan, steps: int, team: Team) -> Callable[[], Batch]:
     common = plan.training, recipe, spec.preprocessing, team.device
     if recipe.as_published:
         return PatchSampler(*common, seed, steps * total + team.rank * recipe.batch, total).batch
-    return CropSampler(*common, (seed, steps, team.rank), plan.repeats).batch
+    return CropSampler(*common, (seed, steps, team.rank)).batch
 
 
 def _steps(learner: Learner, plan: Plan, progress: Progress, team: Team) -> Iterator[None]:

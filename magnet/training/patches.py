@@ -1,6 +1,6 @@
 """The paper's training data: one fixed draw of plain patches, shuffled anew for each epoch."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import cv2
 import numpy as np
@@ -18,7 +18,7 @@ class PatchSampler:
 
     def __init__(
         self,
-        samples: Sequence[Sample],
+        samples: Iterable[Sample],
         recipe: Recipe,
         steps: Preprocessing,
         device: torch.device,

@@ -17,7 +17,7 @@ from magnet.training.recipes import PAPER_BATCHES, PAPER_EPOCHS, PAPER_PATCHES, 
 from magnet.training.splitting import split_by_subject
 
 _FINE_TUNING = 0.2  # share of the learning rate that trained weights start from
-_FINE_TUNING_CUT = 20  # a whole run would learn a few photographs by heart
+_FINE_TUNING_CUT = 40  # a whole run would learn a few photographs by heart
 _GPU_BATCHES = 16  # a CPU's batch would leave a GPU idle
 
 
@@ -36,7 +36,7 @@ class Options:
     precision: str = "auto"
     seed: int = 0
     licence: str = "unspecified"
-    shares: Sequence[float] = ()  # of the crops, for each data set; by default as its size
+    shares: Sequence[float] = ()  # how much each data set counts; by default as its size
 
     def __post_init__(self) -> None:
         check_choice("recipe", self.recipe or "base", list(RECIPES))
@@ -55,9 +55,8 @@ class Options:
 class Plan:
     recipe: Recipe
     spec: ModelSpec  # its `training` holds the record
-    training: list[Sample]
-    validation: list[Sample]
-    repeats: list[float]  # how often each training photograph is drawn; the mean is 1
+    training: dict[Sample, float]  # each with its weight, which is 1 without shares
+    validation: dict[Sample, float]
 
 
 def make_plan(
@@ -100,25 +99,31 @@ def make_plan(
     preprocessing = replace(preprocessing, diameter=options.diameter or preprocessing.diameter)
     spec = ModelSpec(name, network, preprocessing, licence=options.licence, training=record)
     recipe = replace(recipe, batch=batch, learning_rate=rate)
-    return Plan(recipe, spec, training, validation, _repeats(datasets, training, options.shares))
+    return Plan(
+        recipe,
+        spec,
+        *(_weighted(datasets, part, options.shares) for part in (training, validation)),
+    )
 
 
 def paper_batch(datasets: Sequence[Dataset]) -> int:
     return min(PAPER_BATCHES.get(dataset.name, RECIPES["paper"].batch) for dataset in datasets)
 
 
-def _repeats(
-    datasets: Sequence[Dataset], training: Sequence[Sample], shares: Sequence[float]
-) -> list[float]:
+def _weighted(
+    datasets: Sequence[Dataset], samples: Sequence[Sample], shares: Sequence[float]
+) -> dict[Sample, float]:
     if not shares:
-        return [1.0] * len(training)
+        return dict.fromkeys(samples, 1.0)
     if len(shares) != len(datasets):
         raise UsageError(f"give one --share for each of the {len(datasets)} data sets, or none")
-    repeats: dict[Sample, float] = {}
-    for dataset, share in zip(datasets, shares, strict=True):
-        own = set(dataset.samples).intersection(training)
-        repeats |= dict.fromkeys(own, share / sum(shares) * len(training) / len(own))
-    return [repeats[sample] for sample in training]
+    chosen = set(samples)
+    parts = ([sample for sample in dataset.samples if sample in chosen] for dataset in datasets)
+    return {
+        sample: share / sum(shares) * len(samples) / len(part)
+        for part, share in zip(parts, shares, strict=True)
+        for sample in part
+    }
 
 
 def _own_diameter(samples: Sequence[Sample]) -> int:

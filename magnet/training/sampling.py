@@ -1,7 +1,7 @@
 """Draws augmented crops, on the device that trains."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
 
 import cv2
@@ -73,16 +73,15 @@ class CropSampler:
 
     def __init__(
         self,
-        samples: Sequence[Sample],
+        samples: Mapping[Sample, float],
         recipe: Recipe,
         steps: Preprocessing,
         device: torch.device,
         seed: Sequence[int],
-        repeats: Sequence[float],
     ) -> None:
-        """`repeats` is how often each sample is viewed in a round, on average."""
+        """Each sample comes with how often it is viewed in a round, on average."""
         self._recipe, self._diameter, self._enhance = recipe, steps.diameter, Enhance(steps)
-        self._rng, self._repeats = np.random.default_rng(seed), np.array(repeats)
+        self._rng, self._repeats = np.random.default_rng(seed), np.array([*samples.values()])
         largest = on_grid(recipe.scales[1] * steps.diameter)
         sides = largest, _LABEL_DETAIL * largest
         self._squares, self._labels = (

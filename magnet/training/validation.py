@@ -1,6 +1,6 @@
 """Scores a network on held-out photographs, and picks its threshold there."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import numpy as np
 import torch
@@ -15,8 +15,8 @@ _THRESHOLDS = np.arange(20, 81) / 100
 
 
 class Validator:
-    def __init__(self, samples: Sequence[Sample], spec: ModelSpec) -> None:
-        self._config = spec.network
+    def __init__(self, samples: Mapping[Sample, float], spec: ModelSpec) -> None:
+        self._config, self._weights = spec.network, [*samples.values()]
         loaded = (sample.load() for sample in samples)
         self._cases = [(prepare(rgb, spec.preprocessing), label) for rgb, label in loaded]
 
@@ -30,7 +30,7 @@ class Validator:
 
     @torch.no_grad()
     def _scores(self, network: nn.Module, thresholds: np.ndarray) -> np.ndarray:
-        """Mean Dice a photograph. Pooling pixels would let the camera with most of them decide."""
+        """Weighted mean Dice. Pooling pixels would let the camera with most of them decide."""
         device = next(network.parameters()).device
         cuts = np.log(thresholds / (1 - thresholds))
 
@@ -47,4 +47,4 @@ class Validator:
             inside = placement.inside()
             shared = above(logits[inside & label[placement.fov.box]])
             scores.append(2 * shared / np.maximum(above(logits[inside]) + label.sum(), 1))
-        return np.asarray(np.mean(scores, 0))
+        return np.asarray(np.average(scores, 0, self._weights))
