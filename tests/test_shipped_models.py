@@ -61,8 +61,8 @@ def test_calibration_saw_only_training_photographs(data, name):
 @pytest.mark.parametrize(
     ("name", "folder", "split", "count", "floor"),
     [
-        ("base", "CHASE_DB1", "test", 8, 0.81),
-        ("base", "HRF", "test", 30, 0.79),
+        ("base", "CHASE_DB1", "test", 8, 0.815),
+        ("base", "HRF", "test", 30, 0.80),
         ("base", "STARE", "all", 20, 0.81),
         ("fast", "CHASE_DB1", "test", 8, 0.80),
         ("fast", "HRF", "test", 30, 0.76),
