@@ -41,7 +41,8 @@ def window_peak(x: Tensor, cell: int) -> Tensor:
 
 def for_each_cell(windows: Tensor) -> Tensor:
     """Border cells take the nearest window that fits in the input."""
-    return F.pad(windows, [WINDOW_CELLS // 2] * 4, "replicate")
+    # A CPU's autocast pads in FP32, and the whole feature map would be promoted to match.
+    return F.pad(windows, [WINDOW_CELLS // 2] * 4, "replicate").to(windows.dtype)
 
 
 def _double_size(x: Tensor) -> Tensor:
