@@ -3,14 +3,14 @@
 import numpy as np
 import onnx
 import pytest
-from helpers import FRAMINGS, NONSENSE, RUNTIMES, dice
+from helpers import FRAMINGS, NONSENSE, RUNTIMES, dice, needs
 
 from magnet import Segmenter
 from magnet.datasets import open_dataset
 from magnet.models import SHIPPED, find_model
 
 
-def stock(runtime, name):
+def stock(runtime, name, told=True):
     path = str(find_model(name).bundle / "pipeline.onnx")
     if runtime == "onnxruntime":
         from magnet.runtime.backends.onnxruntime_api import ort
@@ -19,7 +19,9 @@ def stock(runtime, name):
         return lambda frame: session.run(None, {"frame": np.ascontiguousarray(frame)})
     from magnet.runtime.backends.openvino_cpu import ov
 
-    compiled = ov.Core().compile_model(path, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    compiled = ov.Core().compile_model(
+        path, "CPU", {"INFERENCE_PRECISION_HINT": "f32"} if told else {}
+    )
     return lambda frame: compiled(np.array(frame, order="C")).to_tuple()
 
 
@@ -52,6 +54,14 @@ def test_framing(pair, eye, name):
 def test_nonsense(pair, eye, name):
     flags = pair[0](NONSENSE[name](eye))[1]
     assert flags[1:4].any() and not flags[4]
+
+
+@needs("openvino")
+@pytest.mark.parametrize("name", SHIPPED)
+def test_openvinos_own_choice_of_precision_is_flagged_or_changes_nothing(eye, name):
+    """It chooses 16 bits only on a CPU that has them."""
+    mask, flags = stock("openvino", name, told=False)(eye)
+    assert flags[4] or np.array_equal(mask, stock("openvino", name)(eye)[0])
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 3), (3, 900, 3), (700, 2, 3)])

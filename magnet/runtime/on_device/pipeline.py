@@ -75,9 +75,11 @@ class FramePipeline(nn.Module):
 def lost_precision(levels: Tensor) -> Tensor:
     """Whether the runtime has swapped FP32 for 16 bits, which cannot even count pixels.
 
-    An odd number above 4,096 comes out even in both 16-bit types.
+    An odd number above 256 comes out even in bf16, and 256 times it overflows FP16. TF32, which
+    does no harm, holds both. It must be a matrix product: OpenVINO spares whatever feeds none.
     """
-    half = (2 * levels.round() + 4097).amax(0) / 2
+    odd = 2 * levels.round()[:, None] + 257
+    half = (odd @ levels.new_full((1, 2), 256)).amax((0, 1)) / 512
     return ~(half > half.floor())
 
 
