@@ -10,7 +10,7 @@ from helpers import dice, magnet, write_set
 
 from magnet import Segmenter
 from magnet.datasets import open_dataset
-from magnet.network.weights import read_tensors
+from magnet.network.weights import load_network, read_tensors
 from magnet.runtime.on_device.enhance import Enhance
 from magnet.runtime.preprocess import prepare
 from magnet.spec import Preprocessing
@@ -194,6 +194,18 @@ def test_the_papers_recipe(data, name, count, batch, diameter):
     straight, resumed = PatchSampler(*common, 0, batch), PatchSampler(*common, batch, batch)
     assert straight.batch()[0].shape == (batch, 1, 48, 48)
     assert torch.equal(straight.batch()[0], resumed.batch()[0])
+
+
+def test_the_papers_run_ends_with_the_statistics_of_its_last_weights(labelled, tmp_path):
+    spec = loop.train([labelled], tmp_path, Options("paper", "unet", steps=2, batch=32))
+    network, samples = (
+        load_network(tmp_path / "model.safetensors")[0],
+        open_dataset(labelled).samples,
+    )
+    patches = PatchSampler(samples, RECIPES["paper"], spec.preprocessing, CPU, 1, 0, 1).batch()[0]
+    convolution, norm, _ = network.encoder[0][0]
+    found = convolution(patches).var((0, 2, 3))
+    torch.testing.assert_close(norm.running_var, found, rtol=0.5, atol=0)
 
 
 def test_the_papers_optimiser_is_adam():

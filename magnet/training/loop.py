@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import torch
+from torch.optim.swa_utils import update_bn
 
 from magnet.datasets import open_dataset
 from magnet.errors import MagnetError, UsageError
@@ -28,6 +29,7 @@ from magnet.training.validation import Validator
 _VALIDATIONS = 8  # in a long run; never more than one a checkpoint
 _CURVE_POINTS = 200
 _MOST_SKIPPED_IN_A_ROW = 50
+_LAST_BATCHES = 16
 
 
 def train(
@@ -98,6 +100,11 @@ def train(
                 on_step(progress)
         if not team.leads:
             return None
+        if plan.recipe.as_published:
+            # At a constant rate, batch norm's running statistics lag behind the weights, and Dice
+            # would depend on the step at which the run stops.
+            draw, count = _batches(plan, progress.steps, team), min(progress.steps, _LAST_BATCHES)
+            update_bn((draw() for _ in range(count)), learner.average)
         final = keep(validate=True)
         write_tensors(folder / WEIGHTS_FILE, learner.average.state_dict(), final)
         return final
