@@ -75,6 +75,24 @@ def framed_disc(seed):
     return frame, truth, radius
 
 
+def barred_and_marked(eye, seed):
+    """A cut disc on a bluish black, plain and with a bar over two corners and a mark on a third."""
+    rng = np.random.default_rng(seed)
+    plain = np.maximum(np.pad(eye[60:-60], ((0, 0), (70, 30), (0, 0))), np.uint8([6, 0, 12]))
+    marked = plain.copy()
+    marked[:, : rng.integers(3, 40)] = rng.choice([150, 200, 255])
+    marked[:12, -12:] = rng.integers(30, 220)
+    return [np.rot90(frame, seed).copy() for frame in (plain, marked)]
+
+
+def on_a_page(eye, seed):
+    """A cut disc in its black surround, with margins that are black and then pale."""
+    rng = np.random.default_rng(seed)
+    picture = np.pad(eye[60:-60], ((20, 20), (30, 30), (0, 0)))
+    margins = (rng.integers(15, 150, 2), rng.integers(15, 150, 2) * (seed % 2), (0, 0))
+    return [np.pad(picture, margins, constant_values=v) for v in (0, rng.integers(70, 256))]
+
+
 def swap_file(bundle, name, content):
     """Put other content in a bundle, under a checksum that fits."""
     manifest = json.loads((bundle / "manifest.json").read_text())

@@ -1,7 +1,7 @@
 import cv2
 import numpy as np
 import pytest
-from helpers import dice, framed_disc
+from helpers import barred_and_marked, dice, framed_disc, on_a_page
 
 from magnet.datasets import open_dataset
 from magnet.images import read_image
@@ -32,6 +32,16 @@ def test_a_bright_bar_at_the_side_is_not_the_surround(eye, turns):
         for f in (barred, plain)
     )
     assert dice(found, expected) > 0.995
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_one_clear_corner_is_enough(eye, seed):
+    assert dice(*(whole(find_fov(f), f.shape) for f in barred_and_marked(eye, seed))) > 0.995
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_a_black_surround_on_a_pale_page(eye, seed):
+    assert dice(*(whole(find_fov(f), f.shape) for f in on_a_page(eye, seed))) > 0.995
 
 
 @pytest.mark.parametrize("grey", [False, True])

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from helpers import dice, framed_disc
+from helpers import barred_and_marked, dice, framed_disc, on_a_page
 
 from magnet import SAMPLE, Segmenter
 from magnet.datasets import open_dataset
@@ -29,9 +29,10 @@ def run(pipeline, frame):
     return Outcome.from_graph(*(output.numpy() for output in pipeline(torch.tensor(frame))))
 
 
-@pytest.mark.parametrize("seed", range(30))
-def test_finds_the_same_fov(seed):
-    frame = framed_disc(seed)[0]
+@pytest.mark.parametrize("seed", range(46))
+def test_finds_the_same_fov(eye, seed):
+    reframed = barred_and_marked if seed < 38 else on_a_page
+    frame = framed_disc(seed)[0] if seed < 30 else reframed(eye, seed)[1]
     found, expected = run(without_network(), frame).placement, prepare(frame, STEPS).placement
     assert found.fov.diameter == pytest.approx(expected.fov.diameter, rel=0.003)
     assert found.fov.box == expected.fov.box

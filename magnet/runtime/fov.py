@@ -20,6 +20,7 @@ THUMBNAIL = 256  # square whatever the frame's shape, so that a graph's shapes a
 CORNER = 3  # side of the corner squares that show the surround's colour
 NEUTRAL = 25  # a surround's channels differ by no more than this
 DARK_FIRST = 0.05  # where a bright bar covers two corners, the other two are the surround
+SPARSE = 8  # stride of the thumbnail pixels that show how common a colour is
 OPENING = 5  # anything thinner, such as text, is dropped
 LEVELS = (0.1, 0.25, 0.45)  # edge thresholds: a dim rim needs the first, a glow around it the last
 LEAST_POINTS = 16
@@ -105,16 +106,26 @@ def _contrast(small: np.ndarray) -> tuple[np.ndarray, int]:
     # Text or a cut-off disc may cover some corners: take a neutral one that another resembles.
     gaps = np.abs(corners[:, None] - corners).max(2) + 255 * (np.eye(4) + white)
     doubt = gaps.min(1) + np.ptp(corners, axis=1) + DARK_FIRST * corners.max(1) + 1000 * white
-    surround = corners[doubt.argmin()]
+    # A bar or a mark can outvote one dark corner, but covers less of the frame than its colour.
+    seen = small[::SPARSE, ::SPARSE].reshape(-1, 3).T.astype(np.int16, order="C")
+    spans = np.abs(seen - corners[..., None].astype(np.int16)).max(1)
+    common, dark = (spans <= NEUTRAL).sum(1), corners.max(1) < DARK
+    surround = corners[(doubt + 500 * (~dark & (common < (common * dark).max()))).argmin()]
     if np.ptp(surround) > NEUTRAL or white.all():  # coloured corners are retina
         surround = np.zeros(3)
     scalar: Any = (*surround.round().tolist(), 0)  # OpenCV takes one, though its stubs do not
-    red, green, blue = cv2.split(cv2.absdiff(small, scalar))
-    contrast = cv2.max(cv2.max(red, green), blue)
+    contrast = _brightest(cv2.absdiff(small, scalar))
+    if scalar[1] >= DARK:  # a pale page may hold a photograph with its own black surround
+        contrast = cv2.min(contrast, _brightest(small))
     if white.any():
         contrast *= cv2.inRange(small, np.full(3, WHITE), np.full(3, 255)) == 0
     opened = cv2.morphologyEx(contrast, cv2.MORPH_OPEN, np.ones((OPENING, OPENING), np.uint8))
     return opened, int(scalar[1]) if scalar[1] >= DARK else 255 * int(white.any())
+
+
+def _brightest(rgb: np.ndarray) -> np.ndarray:
+    red, green, blue = cv2.split(rgb)
+    return cv2.max(cv2.max(red, green), blue)
 
 
 def _fit(contrast: np.ndarray, shape: tuple[int, ...]) -> tuple[Circle | None, Box]:

@@ -106,10 +106,15 @@ def _contrast(small: Tensor) -> tuple[Tensor, Tensor]:
     same = count_up(4, small)[:, None] == count_up(4, small)
     gaps = (corners[:, None] - corners).abs().amax(2) + 255 * (same.float() + white)
     spread = corners.amax(1) - corners.amin(1)
-    pick = _best(-(gaps.amin(1) + spread + host.DARK_FIRST * corners.amax(1) + 1000 * white))
+    doubt = gaps.amin(1) + spread + host.DARK_FIRST * corners.amax(1) + 1000 * white
+    seen = small[:, :: host.SPARSE, :: host.SPARSE].reshape(3, -1)
+    common = ((seen - corners[..., None].floor()).abs().amax(1) <= host.NEUTRAL).float().sum(1)
+    dark = corners.amax(1) < host.DARK
+    pick = _best(-(doubt + 500 * (~dark & (common < (common * dark).amax(0))).float()))
     neutral = (spread.gather(0, pick) <= host.NEUTRAL) & (white.amin(0) == 0)
     surround = corners.index_select(0, pick)[0].round() * neutral
     contrast = (small - surround[:, None, None]).abs().amax(0)
+    contrast = contrast.minimum(small.amax(0) + 255 * (surround[1] < host.DARK).float())
     contrast = contrast * (small.amin(0) * white.amax(0) < host.WHITE)
     pale = torch.where(surround[1] >= host.DARK, surround[1], 255 * white.amax(0))
     return _dilate(-_dilate(-contrast[None, None]))[0, 0], pale
