@@ -35,11 +35,12 @@ class Placement:
         return frame
 
     def mask(self, logits: np.ndarray, logit_threshold: float) -> np.ndarray:
-        mask = np.zeros(self.frame_shape, bool)
+        mask = np.zeros(self.frame_shape, np.uint8)
         box = mask[self.fov.box]
-        np.greater(self.scale_back(logits), np.float32(logit_threshold), out=box)
-        box &= self.inside()
-        return mask
+        # On a large frame, this takes a quarter less time than with NumPy's comparison.
+        cv2.compare(self.scale_back(logits), logit_threshold, cv2.CMP_GT, box)  # type: ignore[call-overload]
+        box &= self.inside().view(np.uint8)
+        return mask.view(bool)
 
 
 @dataclass(frozen=True)
