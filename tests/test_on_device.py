@@ -29,14 +29,22 @@ def run(pipeline, frame):
     return Outcome.from_graph(*(output.numpy() for output in pipeline(torch.tensor(frame))))
 
 
-@pytest.mark.parametrize("seed", range(46))
-def test_finds_the_same_fov(eye, seed):
-    reframed = barred_and_marked if seed < 38 else on_a_page
-    frame = framed_disc(seed)[0] if seed < 30 else reframed(eye, seed)[1]
+def assert_same_fov(frame):
     found, expected = run(without_network(), frame).placement, prepare(frame, STEPS).placement
     assert found.fov.diameter == pytest.approx(expected.fov.diameter, rel=0.003)
     assert found.fov.box == expected.fov.box
     assert dice(found.paste(np.True_), expected.paste(np.True_)) > 0.995
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_finds_the_same_fov(seed):
+    assert_same_fov(framed_disc(seed)[0])
+
+
+@pytest.mark.parametrize("seed", range(30, 46))
+@pytest.mark.parametrize("reframed", [barred_and_marked, on_a_page])
+def test_finds_the_same_fov_behind_pale_corners(eye, reframed, seed):
+    assert_same_fov(reframed(eye, seed)[1])
 
 
 @pytest.mark.parametrize("side", [200, 400, 706, 1411])

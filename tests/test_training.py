@@ -198,10 +198,8 @@ def test_the_papers_recipe(data, name, count, batch, diameter):
 
 def test_the_papers_run_ends_with_the_statistics_of_its_last_weights(labelled, tmp_path):
     spec = loop.train([labelled], tmp_path, Options("paper", "unet", steps=2, batch=32))
-    network, samples = (
-        load_network(tmp_path / "model.safetensors")[0],
-        open_dataset(labelled).samples,
-    )
+    network = load_network(tmp_path / "model.safetensors")[0]
+    samples = open_dataset(labelled).samples
     patches = PatchSampler(samples, RECIPES["paper"], spec.preprocessing, CPU, 1, 0, 1).batch()[0]
     convolution, norm, _ = network.encoder[0][0]
     found = convolution(patches).var((0, 2, 3))
