@@ -1,6 +1,13 @@
 """The errors that callers are meant to catch."""
 
 import importlib.util
+import re
+
+# Native libraries raise their own error types when memory runs out, so only the words tell.
+_NO_MEMORY = re.compile(
+    r"(?i)(insufficient|out of|not enough) memory|bad[_ ]alloc|(failed to|cannot|can't) allocate"
+    r"|can't start new thread"
+)
 
 
 class MagnetError(Exception):
@@ -25,6 +32,10 @@ class BackendError(MagnetError):
 
 class ParityError(MagnetError):
     """An exported file does not reproduce the network it came from."""
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    return isinstance(error, MemoryError) or bool(_NO_MEMORY.search(str(error)))
 
 
 def require(extra: str, *modules: str) -> None:

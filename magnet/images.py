@@ -1,31 +1,50 @@
-"""Pixels in and out: files and callers' arrays become 8-bit RGB or grey."""
+"""Pixels in and out: files and callers' pictures become 8-bit RGB or grey."""
 
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import BinaryIO
 
 import cv2
 import numpy as np
 from PIL import Image
 
-from magnet import dicom
-from magnet.errors import InputError, MagnetError, UsageError
+from magnet.errors import InputError, MagnetError, UsageError, is_out_of_memory
 from magnet.files import write_whole
+from magnet.io.depth import to_bytes
+from magnet.io.formats import SIGNATURE_BYTES, format_of
+from magnet.io.pictures import MAX_PIXELS, OVER_THE_LIMIT, check_size
+from magnet.io.pillow import pixels_of, unread_file
 
 StrPath = str | PathLike[str]
+Encoded = bytes | bytearray | memoryview
+Photograph = StrPath | Encoded | Image.Image | np.ndarray
+
 GREY = (0.299, 0.587, 0.114)  # as OpenCV weighs red, green and blue
-MAX_PIXELS = 120_000_000
 MAX_BYTES = 8 * MAX_PIXELS + 2**20  # four 16-bit channels, uncompressed
-_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
-_UNREADABLE = "not a readable image (empty, truncated or in another format)"
+
+
+def load_frame(photograph: Photograph, order: str = "rgb") -> np.ndarray:
+    """Whatever a caller passes for a photograph, as 8-bit RGB or grey. `order` is an array's."""
+    if isinstance(photograph, memoryview) and photograph.ndim > 1:
+        photograph = np.asarray(photograph)
+    if isinstance(photograph, np.ndarray):
+        return as_frame(photograph, order)
+    if isinstance(photograph, str | PathLike):
+        return read_image(photograph)
+    if isinstance(photograph, Encoded):
+        return decode_image(bytes(photograph))
+    if isinstance(photograph, Image.Image):
+        return _from_pillow(photograph)
+    raise InputError(
+        f"got {type(photograph).__name__}; expected a path, a file's bytes, a PIL image or an array"
+    )
 
 
 def read_image(path: StrPath) -> np.ndarray:
-    """A file as displayed (EXIF orientation applied), in 8-bit RGB."""
+    """A file as displayed, in 8-bit RGB."""
     with naming(path):
         return decode_image(read_file(path))
 
@@ -42,60 +61,55 @@ def naming(path: StrPath) -> Iterator[None]:
 
 
 def read_file(path: StrPath) -> bytes:
-    """An image's bytes, once its header has shown that it is one and is within the limits."""
+    """An image's bytes, once its start has shown that it is one."""
     facts = os.stat(path)
     if stat.S_ISDIR(facts.st_mode):
         os.listdir(path)  # a folder that cannot be searched says why
     if not stat.S_ISREG(facts.st_mode):
         raise InputError("not a file")
     with open(path, "rb") as file:
-        pixels_start = _check_header(file)
+        format_of(file.read(SIGNATURE_BYTES))
         if facts.st_size > MAX_BYTES:
             raise InputError(f"{facts.st_size:,} bytes; the limit is {MAX_BYTES:,}")
         file.seek(0)
-        data = file.read()
-    # Some builds of OpenCV fill the missing part of a JPEG with grey.
-    if data.startswith(b"\xff\xd8") and data.find(b"\xff\xd9", pixels_start) < 0:
-        raise InputError("a truncated JPEG")
-    return data
-
-
-def _check_header(file: BinaryIO) -> int:
-    """Returns how far the header reaches."""
-    if dicom.is_dicom(file.read(dicom.SIGNATURE_END)):
-        _check_pixels(*dicom.size(file))
-        return 0
-    try:
-        picture = Image.open(file, formats=_FORMATS)
-        size, end = picture.size, file.tell()
-        _check_pixels(*size)
-        # A second picture of another size is a preview, as is one inside a JPEG.
-        if picture.format != "MPO" and getattr(picture, "is_animated", False):
-            picture.seek(1)
-            if picture.size == size:
-                raise InputError("holds several frames; expected one")
-        return end
-    except InputError:
-        raise
-    except Image.DecompressionBombError as error:
-        raise InputError(f"over the limit of {MAX_PIXELS // 10**6} megapixels") from error
-    except Exception as error:  # each of Pillow's readers fails in its own way
-        raise InputError(_UNREADABLE) from error
-
-
-def _check_pixels(width: int, height: int) -> None:
-    if width * height > MAX_PIXELS:
-        raise InputError(f"{width}x{height} is over the limit of {MAX_PIXELS // 10**6} megapixels")
+        return file.read()
 
 
 def decode_image(data: bytes) -> np.ndarray:
-    if dicom.is_dicom(data):
-        return as_frame(dicom.decode(data))
-    with suppress(cv2.error):
-        flags = cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH
-        if (pixels := cv2.imdecode(np.frombuffer(data, np.uint8), flags)) is not None:
-            return as_frame(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB, pixels))
-    raise InputError(_UNREADABLE)
+    return to_rgb(as_frame(decode_samples(data)))
+
+
+def decode_samples(data: bytes) -> np.ndarray:
+    """Grey, RGB or RGBA as displayed, at the file's own depth."""
+    kind = format_of(data)
+    with _decoding(f"{kind.name} file"):
+        return kind.decode(data)
+
+
+def _from_pillow(picture: Image.Image) -> np.ndarray:
+    with _decoding("PIL image"):
+        check_size(*picture.size)
+        # Pillow would paint over damage in a file, and cut 16-bit colour to 8 bits.
+        if data := unread_file(picture):
+            return decode_image(data)
+        return to_rgb(as_frame(pixels_of(picture)))
+
+
+@contextmanager
+def _decoding(what: str) -> Iterator[None]:
+    """Each library fails in its own way."""
+    try:
+        yield
+    except MagnetError as error:
+        raise InputError(str(error)) from error
+    except Image.DecompressionBombError as error:
+        raise InputError(OVER_THE_LIMIT) from error
+    except Image.UnidentifiedImageError as error:
+        raise InputError(f"a {what} whose header is damaged or not supported") from error
+    except Exception as error:
+        if is_out_of_memory(error):
+            raise MemoryError(f"not enough memory to decode a {what}") from error
+        raise InputError(f"a damaged or truncated {what} ({error})") from error
 
 
 def to_grey(frame: np.ndarray) -> np.ndarray:
@@ -117,24 +131,9 @@ def as_frame(pixels: np.ndarray, order: str = "rgb") -> np.ndarray:
             f"the array has shape {pixels.shape}; expected height x width, with 1, 3 or 4 "
             "channels last"
         )
-    _check_pixels(pixels.shape[1], pixels.shape[0])
-    frame = np.ascontiguousarray(_as_bytes(pixels[:, :, :3] if pixels.ndim == 3 else pixels))
+    check_size(pixels.shape[1], pixels.shape[0])
+    frame = np.ascontiguousarray(to_bytes(pixels[:, :, :3] if pixels.ndim == 3 else pixels))
     return cv2.cvtColor(frame, cv2.COLOR_BGR2RGB) if order == "bgr" and frame.ndim == 3 else frame
-
-
-def _as_bytes(pixels: np.ndarray) -> np.ndarray:
-    if pixels.dtype == np.uint8:
-        return pixels
-    if pixels.dtype.kind == "u" and pixels.itemsize == 2:
-        # Sensors store 10, 12 or 14 bits in 16, and the file does not say which.
-        bits = max(8, int(pixels.max()).bit_length())
-        return (pixels >> (bits + bits % 2 - 8)).astype(np.uint8)
-    if pixels.dtype.kind == "f":
-        low, high = pixels.min(), pixels.max()
-        if not 0 <= low <= high <= 1:
-            raise InputError(f"float pixels range from {low:g} to {high:g}; expected 0 to 1")
-        return np.rint(pixels * np.float32(255)).astype(np.uint8)
-    raise InputError(f"pixels are {pixels.dtype}; expected uint8, uint16, or floats from 0 to 1")
 
 
 def write_image(path: Path, pixels: np.ndarray) -> None:
@@ -147,4 +146,8 @@ def encode_image(pixels: np.ndarray, suffix: str) -> bytes:
         pixels = pixels.view(np.uint8) * np.uint8(255)
     elif pixels.ndim == 3:
         pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
-    return cv2.imencode(suffix, pixels)[1].tobytes()
+    encoded, data = cv2.imencode(suffix, pixels)
+    if not encoded:
+        height, width = pixels.shape[:2]
+        raise InputError(f"a picture of {width}x{height} cannot be saved as {suffix}")
+    return data.tobytes()

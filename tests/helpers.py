@@ -2,11 +2,13 @@ import importlib.util
 import json
 import subprocess
 import sys
+from io import BytesIO
 
 import cv2
 import numpy as np
 import pytest
 from click.testing import CliRunner
+from PIL import Image
 from skimage import data as pictures
 
 from magnet.cli import main
@@ -48,6 +50,14 @@ def report(folder):
 
 def read_grey(path):
     return cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
+
+
+def saved(pixels, kind, **options):
+    """The bytes of a file that Pillow wrote."""
+    file = BytesIO()
+    picture = pixels if isinstance(pixels, Image.Image) else Image.fromarray(pixels)
+    picture.save(file, kind, **options)
+    return file.getvalue()
 
 
 def write_set(folder, photograph, label, stems):

@@ -114,6 +114,19 @@ def test_segment_many_keeps_order_when_a_camera_reuses_its_buffer(fast, eye):
         np.testing.assert_array_equal(result.mask, fast.segment(np.rot90(eye, turns)).mask)
 
 
+@pytest.mark.parametrize("count", range(5))
+def test_segment_many_yields_all_that_came_before_its_source_raised(fast, eye, count):
+    def camera():
+        yield from [eye[::4, ::4]] * count
+        raise ConnectionError("unplugged")
+
+    results = []
+    with pytest.raises(ConnectionError, match="unplugged"):
+        for result in fast.segment_many(camera()):
+            results.append(result)
+    assert len(results) == count
+
+
 def test_segment_many_raises_or_reports(fast, eye):
     errors = []
     assert len(list(fast.segment_many([eye, "gone.jpg", eye], on_error=errors.append))) == 2

@@ -14,12 +14,22 @@ _IN_FLIGHT = 3  # one each to read, to infer and to write
 def overlapped(
     work: Callable[[Item], Outcome], items: Iterable[Item]
 ) -> Generator[Outcome, None, None]:
-    """Like `map`, in order, with bounded memory."""
+    """Like `map`, in order, with bounded memory. If `items` raises, it does so in its turn."""
     pending: deque[Future[Outcome]] = deque()
+    source = iter(items)
+    failure = None
     with ThreadPoolExecutor(_IN_FLIGHT) as pool:
-        for item in items:
-            pending.append(pool.submit(work, item))
+        while True:
+            try:
+                pending.append(pool.submit(work, next(source)))
+            except StopIteration:
+                break
+            except Exception as error:
+                failure = error
+                break
             if len(pending) == _IN_FLIGHT:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+    if failure:
+        raise failure

@@ -10,9 +10,10 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from magnet.errors import BackendError, InputError, UsageError
-from magnet.images import StrPath, as_frame, read_image
+from magnet.images import Encoded, Photograph, StrPath, load_frame
 from magnet.models import find_model
 from magnet.runtime import options
 from magnet.runtime.backends import selection
@@ -24,8 +25,6 @@ from magnet.runtime.result import Outcome, Result, judge, name_flags
 from magnet.runtime.tiling import dense_logits, patch_logits
 from magnet.spec import MAX_DIAMETER, MIN_DIAMETER
 from magnet.version import __version__
-
-Photograph = StrPath | np.ndarray
 
 _WARM_BYTES = 12 << 20
 
@@ -100,17 +99,13 @@ class Segmenter:
     def segment(
         self, photograph: Photograph, *, order: str = "rgb", fov: np.ndarray | None = None
     ) -> Result:
-        """Segment a file, or an array whose channels are in `order` ("rgb" or "bgr").
+        """Segment a path, a file's bytes, a PIL image or an array.
 
-        `fov` is a mask of the field of view, used in place of finding it.
+        `order` is that of an array's channels, "rgb" or "bgr". `fov` is a mask of the field of
+        view, used in place of finding it.
         """
         clock = _Stopwatch()
-        if isinstance(photograph, np.ndarray):
-            frame = as_frame(photograph, order)
-        elif isinstance(photograph, str | os.PathLike):
-            frame = read_image(photograph)
-        else:
-            raise InputError(f"got {type(photograph).__name__}; expected a path or a numpy array")
+        frame = load_frame(photograph, order)
         known = None if fov is None else _as_fov(fov, frame.shape[:2])
         clock.lap("decode")
         outcome = self._on_device(frame, known, clock) or self._on_host(frame, known, clock)
@@ -128,17 +123,18 @@ class Segmenter:
 
         An unusable photograph raises, unless `on_error` is given to receive the error in its turn.
         """
-        if isinstance(photographs, str | os.PathLike):
+        if isinstance(photographs, str | os.PathLike | Encoded):
             raise UsageError("segment_many takes a list of photographs; for one, use segment")
 
-        def attempt(photograph: Photograph) -> Result | InputError:
+        def attempt(photograph: Photograph | InputError) -> Result | InputError:
+            if isinstance(photograph, InputError):
+                return photograph
             try:
                 return self.segment(photograph, order=order)
             except InputError as error:
                 return error
 
-        # A camera may refill its buffer as soon as the next frame is asked for.
-        owned = (item.copy() if isinstance(item, np.ndarray) else item for item in photographs)
+        owned = (_own_copy(photograph, order) for photograph in photographs)
         for outcome in overlapped(attempt, owned):
             if isinstance(outcome, Result):
                 yield outcome
@@ -225,6 +221,20 @@ class Segmenter:
 
     def __exit__(self, *details: object) -> None:
         self.close()
+
+
+def _own_copy(photograph: Photograph, order: str) -> Photograph | InputError:
+    """A source may refill its buffer, or close its image, once the next is asked for."""
+    if isinstance(photograph, Image.Image):
+        try:
+            frame = load_frame(photograph)
+        except InputError as error:
+            return error
+        return frame[..., ::-1] if order == "bgr" else frame
+    if isinstance(photograph, bytearray | memoryview):
+        copy = np.array(photograph)
+        return copy if copy.ndim > 1 else copy.tobytes()
+    return photograph.copy() if isinstance(photograph, np.ndarray) else photograph
 
 
 def _as_fov(fov: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

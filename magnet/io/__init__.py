@@ -1,0 +1,1 @@
+"""The decoders of picture files. `magnet.images` is the way in."""
