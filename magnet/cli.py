@@ -13,7 +13,7 @@ from magnet.commands.export import export
 from magnet.commands.segment import segment
 from magnet.commands.study import study
 from magnet.commands.train import train
-from magnet.errors import MagnetError, UsageError
+from magnet.errors import MagnetError, UsageError, is_out_of_memory
 from magnet.version import __version__
 
 
@@ -28,6 +28,10 @@ class _Commands(click.Group):
             raise click.UsageError(str(error)) from error
         except (MagnetError, OSError) as error:
             raise click.ClickException(str(error)) from error
+        except Exception as error:
+            if is_out_of_memory(error):
+                raise click.ClickException("not enough memory; free some and try again") from error
+            raise
 
 
 @click.group(

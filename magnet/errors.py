@@ -5,7 +5,7 @@ import re
 
 # Native libraries raise their own error types when memory runs out, so only the words tell.
 _NO_MEMORY = re.compile(
-    r"(?i)(insufficient|out of|not enough) memory|bad[_ ]alloc|(failed to|cannot|can't) allocate"
+    r"(?i)(insufficient|out of|not enough) memory|bad[_ ]alloc|(failed to|cannot|can't) alloc"
     r"|can't start new thread"
 )
 
@@ -35,6 +35,8 @@ class ParityError(MagnetError):
 
 
 def is_out_of_memory(error: BaseException) -> bool:
+    if isinstance(error, MagnetError):  # its words may be a user's own, as in a file's name
+        return False
     return isinstance(error, MemoryError) or bool(_NO_MEMORY.search(str(error)))
 
 

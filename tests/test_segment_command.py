@@ -60,8 +60,8 @@ def test_outputs_are_not_taken_for_inputs_and_inputs_are_not_overwritten(tmp_pat
         segment(tmp_path, "-o", tmp_path, "--overlay")
     assert len(records(tmp_path)) == 1
     write_image(tmp_path / "a.png.mask.png", eye)
-    output = segment(tmp_path / "a.png", tmp_path / "a.png.mask.png", "-o", tmp_path, status=1)
-    assert "would overwrite" in output
+    output = segment(tmp_path / "a.png", tmp_path / "a.png.mask.png", "-o", tmp_path)
+    assert "kept: a.png.mask.png" in output and records(tmp_path)[0]["mask"] == "a.png.2.mask.png"
     np.testing.assert_array_equal(read_image(tmp_path / "a.png.mask.png"), eye)
 
 

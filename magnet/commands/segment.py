@@ -11,6 +11,7 @@ from magnet.commands.shared import bar, output_option, runtime_options, what_ran
 from magnet.errors import UsageError
 from magnet.models import SAMPLE
 from magnet.runtime.folders import find_inputs, segment_files
+from magnet.runtime.journal import Record
 from magnet.runtime.segmenter import Segmenter
 
 
@@ -41,6 +42,8 @@ def segment(
         with closing(run):  # so that at Ctrl-C the photographs in flight still have their model
             for record, reused in bar(run, total=total, unit="photo", disable=total == 1):
                 counts.update([record["status"], *["reused"] * reused])
+                if record.get("kept") and not reused:
+                    tqdm.write(_kept_notice(record), sys.stderr)
                 if record["status"] == "failed":
                     tqdm.write(f"failed: {record['reason']}", sys.stderr)
                 elif record["status"] == "flagged":
@@ -52,3 +55,10 @@ def segment(
     )
     if counts["failed"] or (strict and counts["flagged"]):
         sys.exit(1)
+
+
+def _kept_notice(record: Record) -> str:
+    return (
+        f"kept: {', '.join(record['kept'])}, which may be your own work; "
+        f"the new mask of {record['input']} is {record['mask']}"
+    )

@@ -38,7 +38,7 @@ def decode(data: bytes) -> np.ndarray:
 
 
 def decode_stream(stream: JpegStream) -> np.ndarray:
-    """Grey or RGB as stored. libjpeg's errors raise `ValueError`, and damage raises `InputError`."""
+    """Grey or RGB as stored. Damage raises `InputError`, and libjpeg's errors `ValueError`."""
     check_size(stream.width, stream.height)
     for _ in range(_MOST_PADDED_SCANS):
         try:

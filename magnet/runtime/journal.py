@@ -1,21 +1,24 @@
 """`results.jsonl`: which input each output came from, across all runs into one folder."""
 
+import codecs
 import json
 import os
 import shutil
-import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from magnet.errors import InputError, MagnetError
+from magnet.errors import InputError
 from magnet.files import write_whole
+from magnet.locks import alone_in
 
 Record = dict[str, Any]
 
 RESULTS_FILE = "results.jsonl"
+_LINE_START = b'{"input": "'
+_REQUIRED = {"input", "status", "mask", "checksum", "path", "name"}
 
 
 class Journal:
@@ -26,10 +29,12 @@ class Journal:
         self._lock = threading.Lock()
         self._lines: dict[str, bytes] = {}  # by path; a fifth of the memory of parsed records
         self._names: dict[str, str] = {}
+        self._counts: dict[str, int] = {}  # the last number given to each repeated name
         try:
-            # What follows the last newline is a line that a kill cut short.
-            for line in self._path.read_bytes().split(b"\n")[:-1] if self._path.exists() else ():
+            for line in _whole_lines(self._path):
                 record = json.loads(line)
+                if missing := _REQUIRED - record.keys():
+                    raise KeyError(missing)
                 self._lines[record["path"]] = line + b"\n"
                 self._names[record["path"]] = record["name"]
             self._taken = {name.casefold() for name in self._names.values()}
@@ -44,14 +49,20 @@ class Journal:
 
     def name_for(self, path: str, wanted: str) -> str:
         """The stem of an input's outputs: the one it had before, or one that no other input has."""
-        if path not in self._names:
-            name, count = wanted, 1
+        return self._names.get(path) or self.rename(path, wanted)
+
+    def rename(self, path: str, wanted: str) -> str:
+        """Give an input the first stem of `wanted`, `wanted.2` and so on that none has had."""
+        with self._lock:
+            name, count = wanted, self._counts.get(wanted, 1)
             while name.casefold() in self._taken:  # many file systems ignore case
                 count += 1
                 name = f"{wanted}.{count}"
+            if count > 1:
+                self._counts[wanted] = count
             self._names[path] = name
             self._taken.add(name.casefold())
-        return self._names[path]
+            return name
 
     def add(self, record: Record) -> None:
         line = f"{json.dumps(record)}\n".encode()
@@ -73,8 +84,7 @@ class Journal:
 
 @contextmanager
 def open_journal(folder: Path) -> Iterator[Journal]:
-    folder.mkdir(parents=True, exist_ok=True)
-    with _alone_in(folder):
+    with alone_in(folder):  # two runs would drop each other's lines and share names
         journal = Journal(folder)
         shutil.rmtree(journal.staging, ignore_errors=True)  # what a kill left
         journal.staging.mkdir()
@@ -88,21 +98,21 @@ def open_journal(folder: Path) -> Iterator[Journal]:
             shutil.rmtree(journal.staging, ignore_errors=True)
 
 
-@contextmanager
-def _alone_in(folder: Path) -> Iterator[None]:
-    """Two runs into one folder would drop each other's lines and share names."""
-    if sys.platform == "win32":
-        yield
-        return
-    import fcntl
+def _whole_lines(path: Path) -> list[bytes]:
+    """The lines, as an editor may have saved them, less one that a kill cut short."""
+    text = path.read_bytes().removeprefix(codecs.BOM_UTF8) if path.exists() else b""
+    lines = [line.strip() for line in text.splitlines() if line.strip()]
+    if lines and _is_cut_short(lines[-1]):
+        lines.pop()
+    return lines
 
-    handle = os.open(folder, os.O_RDONLY)
+
+def _is_cut_short(line: bytes) -> bool:
+    written = line.rstrip(b"\0")  # a power cut leaves zeros
+    if not (written.startswith(_LINE_START) or _LINE_START.startswith(written)):
+        return False
     try:
-        with suppress(OSError):  # some network drives have no locks
-            try:
-                fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise MagnetError(f"another run is writing to {folder}") from None
-        yield
-    finally:
-        os.close(handle)
+        json.loads(line)
+    except ValueError:
+        return True
+    return False

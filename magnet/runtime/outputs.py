@@ -1,0 +1,51 @@
+"""A run's output files. Only what magnet wrote, and nobody changed, is replaced or deleted."""
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from magnet.files import sha256
+from magnet.runtime.journal import Record
+
+ENDINGS = {"mask": ".mask.png", "overlay": ".overlay.jpg", "probability": ".probability.png"}
+
+
+@dataclass(frozen=True)
+class OutputFolder:
+    path: Path
+    inputs: frozenset[str]  # real paths that this run reads, and so must leave alone
+
+    def intact(self, record: Record) -> dict[str, str]:
+        """The record's outputs that are still on disk as they were written, by kind."""
+        digests = record.get("outputs_sha256", {})
+        files = {kind: record["name"] + ENDINGS[kind] for kind in digests}
+        return {kind: file for kind, file in files.items() if self._holds(file, digests[kind])}
+
+    def in_the_way(self, planned: Mapping[str, str], own: Mapping[str, str]) -> list[str]:
+        """Which of the `planned` files, given with their checksums, would destroy another file.
+
+        A file that holds the planned bytes already is none: a killed run leaves those.
+        """
+        return [
+            file
+            for file, digest in planned.items()
+            if os.path.lexists(self.path / file)
+            and not (file in own.values() and self._is_replaceable(file))
+            and not (self._holds(file, digest) and self._is_replaceable(file))
+        ]
+
+    def delete(self, own_file: str) -> None:
+        if self._is_replaceable(own_file):
+            (self.path / own_file).unlink(missing_ok=True)
+
+    def _is_replaceable(self, file: str) -> bool:
+        place = self.path / file
+        return not place.is_symlink() and os.path.realpath(place) not in self.inputs
+
+    def _holds(self, file: str, digest: str) -> bool:
+        place = self.path / file
+        with suppress(OSError):
+            return place.is_file() and sha256(place.read_bytes()) == digest
+        return False
