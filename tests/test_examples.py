@@ -1,5 +1,6 @@
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +14,7 @@ from magnet.images import write_image
 from magnet.models import find_model
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
+RAY = EXAMPLES / "ray_cohort.py"
 
 
 def run(*command, **options):
@@ -50,16 +52,48 @@ def test_the_camera_loop_drops_stale_frames(tmp_path, eye, eye_mask):
     assert picture[eye_mask][:, 0].mean() > eye[eye_mask][:, 2].mean() + 50
 
 
+@pytest.fixture
+def guarded(tmp_path):
+    """An environment with an empty home, in which no Python process can leave this machine."""
+    (tmp_path / "home").mkdir()
+    shutil.copy(
+        Path(__file__).parent / "doubles" / "network_guard.py", tmp_path / "sitecustomize.py"
+    )
+    dropped = re.compile(r"(?i)^RAY_|_proxy$|^MAGNET_CACHE$|^XDG_")
+    kept = {name: value for name, value in os.environ.items() if not dropped.search(name)}
+    own = {"HOME": tmp_path / "home", "PYTHONPATH": tmp_path, "NETWORK_LOG": tmp_path / "log"}
+    return kept | {name: str(path) for name, path in own.items()}
+
+
 @needs("ray")
-def test_a_segmenter_serves_as_a_ray_data_actor(tmp_path, eye, eye_mask):
+def test_the_ray_example_keeps_to_this_machine_and_out_of_the_home(
+    tmp_path, guarded, eye, eye_mask
+):
     write_image(tmp_path / "in" / "sub" / "a.png", eye)
     (tmp_path / "in" / "b.png").write_text("no picture")
-    local = os.environ | {"RAY_ADDRESS": "local", "RAY_USAGE_STATS_ENABLED": "0"}
-    local["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # keeps Ray on the loopback address
-    # Without a cluster file Ray probes cloud metadata addresses, even with reporting off.
-    (tmp_path / "ray_bootstrap_config.yaml").write_text("max_workers: 0\n")
-    local["HOME"] = str(tmp_path)
-    script = EXAMPLES / "ray_cohort.py"
-    done = run(sys.executable, script, tmp_path / "in", tmp_path / "out", env=local, timeout=300)
+    corrected = tmp_path / "out" / "sub" / "a.png.mask.png"
+    write_image(corrected, ~eye_mask)
+    done = run(sys.executable, RAY, tmp_path / "in", tmp_path / "out", env=guarded, timeout=300)
     assert done.stdout.count('"ok"') == done.stdout.count('"failed"') == 1, done.stderr
-    assert dice(read_grey(tmp_path / "out" / "sub" / "a.png.mask.png") > 0, eye_mask) > 0.999
+    assert dice(read_grey(corrected.with_name("a.png.2.mask.png")) > 0, eye_mask) > 0.999
+    np.testing.assert_array_equal(read_grey(corrected) > 0, ~eye_mask)
+    log = (tmp_path / "log").read_text()
+    assert "dashboard.py" in log and "stopped" not in log  # that is the process that would probe
+    assert not list((tmp_path / "home").iterdir())
+
+
+@needs("ray")
+def test_the_ray_example_joins_the_cluster_at_ray_address(tmp_path, guarded, eye):
+    write_image(tmp_path / "in" / "a.png", eye)
+    code = f"""
+import os, runpy, subprocess, sys
+example = runpy.run_path({str(RAY)!r})
+ray = example["ray"]
+with example["cluster"]():
+    address = ray.get_runtime_context().gcs_address
+    command = [sys.executable, {str(RAY)!r}, "in", "out"]
+    subprocess.run(command, env=os.environ | {{"RAY_ADDRESS": address}}, check=True)
+    print(len(ray._private.state.jobs()), "jobs")
+"""
+    done = run(sys.executable, "-c", code, env=guarded, cwd=tmp_path, timeout=300)
+    assert '"ok"' in done.stdout and "2 jobs" in done.stdout, done.stderr
