@@ -99,6 +99,20 @@ def test_a_preview_is_passed_over_wherever_it_lies(photo):
             decode_image(tiff(*pages))
 
 
+def test_a_page_that_links_to_itself_is_read_once(photo):
+    data = bytearray(tiff((photo, {})))
+    link = 8 + 2 + 12 * int.from_bytes(data[8:10], "little")  # it follows the first page's tags
+    data[link : link + 4] = data[4:8]
+    assert_array_equal(decode_image(bytes(data)), photo)
+
+
+@pytest.mark.parametrize("options", [{}, {"tile": (64, 64)}, {"compression": "lzw"}], ids=str)
+@pytest.mark.parametrize("lost", [50, 5000])
+def test_a_tiff_cut_short_fails(photo, options, lost):
+    with pytest.raises(InputError, match="truncated TIFF"):
+        decode_image(tiff((photo[:256, :320], {}), **options)[:-lost])
+
+
 @pytest.mark.parametrize("kind", ["GIF", "PNG", "WEBP", "AVIF"])
 def test_an_animation_is_refused(photo, kind):
     data = saved(photo, kind, save_all=True, append_images=[Image.fromarray(photo[::-1])])

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from magnet.errors import InputError
@@ -11,6 +12,17 @@ MAX_PIXELS = 120_000_000
 OVER_THE_LIMIT = f"over the limit of {MAX_PIXELS // 10**6} megapixels"
 ORIENTATION_TAG = 0x0112
 _LARGEST_PREVIEW = 0.5  # of the photograph's longer side, unless the file marks it as one
+# By orientation: whether to transpose, and then how to flip, in OpenCV's terms.
+_ACROSS, _DOWN, _BOTH = 1, 0, -1
+_TURNS = {
+    2: (False, _ACROSS),
+    3: (False, _BOTH),
+    4: (False, _DOWN),
+    5: (True, None),
+    6: (True, _ACROSS),
+    7: (True, _BOTH),
+    8: (True, _DOWN),
+}
 
 
 @dataclass(frozen=True)
@@ -47,10 +59,10 @@ def main_page(pages: Sequence[Page]) -> int:
 
 def upright(pixels: np.ndarray, orientation: int | None) -> np.ndarray:
     """Stored pixels as displayed. Like a viewer, it ignores an orientation outside 1 to 8."""
-    if orientation in (5, 6, 7, 8):
-        pixels = pixels.swapaxes(0, 1)
-    if orientation in (2, 3, 6, 7):
-        pixels = pixels[:, ::-1]
-    if orientation in (3, 4, 7, 8):
-        pixels = pixels[::-1]
-    return pixels
+    if orientation is None or orientation not in _TURNS:
+        return pixels
+    is_transposed, flip = _TURNS[orientation]
+    pixels = pixels.astype(pixels.dtype.newbyteorder("="), copy=False)  # as OpenCV needs
+    if is_transposed:
+        pixels = cv2.transpose(pixels)
+    return pixels if flip is None else cv2.flip(pixels, flip)

@@ -93,6 +93,5 @@ def samples_from_opencv(data: bytes) -> np.ndarray:
         raise ValueError("its pixels are cut short or damaged")
     if samples.ndim == 2:
         return as_unsigned(samples)
-    return cv2.cvtColor(
-        samples, cv2.COLOR_BGR2RGB if samples.shape[2] == 3 else cv2.COLOR_BGRA2RGBA
-    )
+    swap = cv2.COLOR_BGR2RGB if samples.shape[2] == 3 else cv2.COLOR_BGRA2RGBA
+    return cv2.cvtColor(samples, swap, samples)

@@ -1,6 +1,8 @@
 """TIFF, through tifffile."""
 
+from collections.abc import Iterator
 from io import BytesIO
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from magnet.io import jpeg, pillow
 from magnet.io.depth import as_unsigned, negative, to_bytes
 from magnet.io.pictures import ORIENTATION_TAG, Page, check_single, main_page, upright
 
+_UNCOMPRESSED, _JPEG = 1, 7
 _MOST_SAMPLES = 8  # in a pixel; the limit on pixels would mean nothing without this one
 
 
@@ -28,8 +31,7 @@ def decode(data: bytes) -> np.ndarray:
 
 
 def _photograph(file: Any) -> Any:
-    # A file may open with a preview and hang the photograph beneath it.
-    pages = [page for top in file.pages for page in (top, *(top.pages or ()))]
+    pages = list(_pages(file))
     if not pages:
         raise ValueError("it has no page")
     sizes = [
@@ -42,12 +44,25 @@ def _photograph(file: Any) -> Any:
     return page
 
 
+def _pages(file: Any) -> Iterator[Any]:
+    seen = set()
+    for page in file.pages:
+        if page.offset in seen:  # a faulty writer has linked the last page to an earlier one
+            return
+        seen.add(page.offset)
+        yield page
+        # A file may open with a preview and hang the photograph beneath it.
+        yield from islice(page.pages or (), len(page.subifds or ()))
+
+
 def _check_whole(page: Any, data: bytes) -> None:
     """tifffile fills a missing strip with black, and libjpeg a broken one with grey."""
     for start, length in zip(page.dataoffsets, page.databytecounts, strict=True):
-        if not start or not length or start + length > len(data):
+        # Writers overstate an uncompressed strip's length, and tifffile notices a short one.
+        is_cut = page.compression != _UNCOMPRESSED and start + length > len(data)
+        if not start or not length or is_cut:
             raise ValueError("part of its pixels is missing")
-        if page.compression == page.compression.JPEG:
+        if page.compression == _JPEG:
             strip = data[start : start + length]
             # Shared tables are a JPEG of their own, so its end and the strip's start must go.
             jpeg.check_whole(page.jpegtables[:-2] + strip[2:] if page.jpegtables else strip)
@@ -55,7 +70,7 @@ def _check_whole(page: Any, data: bytes) -> None:
 
 def _colours(samples: np.ndarray, page: Any) -> np.ndarray:
     """(height, width, samples) as grey, RGB or RGBA."""
-    kind = page.photometric.name
+    kind = getattr(page.photometric, "name", "of an unknown kind")
     if kind == "PALETTE":
         return page.colormap.T[samples[..., 0].astype(np.uint16)]
     if page.dtype == bool or isinstance(page.bitspersample, int) and page.bitspersample < 8:
