@@ -1,9 +1,8 @@
-"""Labelled photographs, in the public sets' own layouts or as `images/` beside `labels/`."""
+"""Labelled photographs, in the public sets' layouts or a user's own."""
 
-import glob
 import re
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -13,161 +12,103 @@ import numpy as np
 
 from magnet.errors import InputError
 from magnet.images import StrPath, read_image
-from magnet.listing import is_image, list_images
+from magnet.labels import read_fov_mask, read_label
+from magnet.listing import is_output, list_images
+from magnet.pairing import SPLITS, Pair, find_pairs, split_named
+from magnet.public_sets import SAME_EYE, companion, recognise
 
 Item = TypeVar("Item")
+
+_EYE = "l|r|left|right|od|os"
+_CLOSING_EYE = re.compile(rf"(?i)(^|[ _.-]|(?<=\d))({_EYE})([ _.-]\d+)?$")
 
 
 @dataclass(frozen=True)
 class Sample:
     image: Path
     label: Path
+    name: str  # the photograph's, with as much of its path as tells it from the others
     subject: str  # photographs of one subject stay on one side of a validation split
-    split: str | None  # "train" or "test"; None in a set that publishes no split
+    split: str | None  # "train", "validation" or "test"; None in a set without a split
     second_label: Path | None = None  # by a second observer
     fov_mask: Path | None = None
 
     def load(self) -> tuple[np.ndarray, np.ndarray]:
         """The RGB photograph and its boolean label."""
         photograph = read_image(self.image)
-        return photograph, self.read_drawing(self.label, photograph.shape)
+        return photograph, self._fit(read_label(self.label), self.label, photograph.shape)
 
-    def read_drawing(self, path: Path, shape: tuple[int, ...]) -> np.ndarray:
-        """A label or FOV mask as a boolean array, for a photograph of `shape`."""
-        red, green, blue = cv2.split(read_image(path))
-        grey, (height, width) = cv2.max(cv2.max(red, green), blue), shape[:2]
-        if max(abs(grey.shape[0] - height), abs(grey.shape[1] - width)) > 1:
-            raise InputError(
-                f"{path} is {grey.shape[1]}x{grey.shape[0]}, but {self.image} is {width}x{height}"
-            )
-        grey = cv2.resize(grey, (width, height), interpolation=cv2.INTER_NEAREST)
-        return grey > grey.max() // 2  # reads 0/1, 0/255 and JPEG labels alike
+    def load_second_label(self, shape: tuple[int, ...]) -> np.ndarray | None:
+        path = self.second_label
+        return self._fit(read_label(path), path, shape) if path else None
+
+    def load_fov(self, shape: tuple[int, ...]) -> np.ndarray | None:
+        path = self.fov_mask
+        return self._fit(read_fov_mask(path), path, shape) if path else None
+
+    def _fit(self, drawing: np.ndarray, path: Path, shape: tuple[int, ...]) -> np.ndarray:
+        """At the photograph's size, which some sets miss by a pixel."""
+        (rows, columns), (height, width) = drawing.shape, shape[:2]
+        if max(abs(rows - height), abs(columns - width)) > 1:
+            raise InputError(f"{path} is {columns}x{rows}, but {self.image} is {width}x{height}")
+        fitted = cv2.resize(
+            drawing.view(np.uint8), (width, height), interpolation=cv2.INTER_NEAREST
+        )
+        return fitted.view(bool)
 
 
 @dataclass(frozen=True)
 class Dataset:
     name: str
     samples: tuple[Sample, ...]
+    unused: tuple[Path, ...] = ()  # pictures in its folder that no sample has
 
     @property
-    def has_split(self) -> bool:
-        return self.samples[0].split is not None
+    def scored_split(self) -> str:
+        """The part to score by default."""
+        present = {sample.split for sample in self.samples}
+        return next((split for split in ("test", "validation") if split in present), "all")
 
     def part(self, split: str) -> list[Sample]:
-        """The `train`, `test` or `all` photographs. All of an unsplit set count as `train`."""
+        """One of `SPLITS`, or `all`. Photographs outside any split count as `train`."""
         chosen = [s for s in self.samples if split in ("all", s.split or "train")]
         if not chosen:
             raise InputError(f"{self.name} has no {split} photographs; try --split all")
         return chosen
 
 
-def _without_eye(stem: str) -> str:
-    return re.sub(r"(?i)([ _.-]|(?<=\d))(l|r|left|right|od|os)([ _.-]\d+)?$", "", stem)
-
-
-def _number(stem: str) -> int:
-    return int(re.findall(r"\d+", stem)[0])
-
-
-@dataclass(frozen=True)
-class _Layout:
-    name: str
-    images: str
-    labels: str
-    stems: str = ".*"  # which files among the images are photographs
-    label_stem: Callable[[str], str] = str
-    split: Callable[[str], str | None] = lambda stem: None
-    subject: Callable[[str], str] = str
-    # Files that a copy may lack, as patterns of the stem and of its part before any "_".
-    second_label: str | None = None
-    fov_mask: str | None = None
-
-
-def _fives(folder: str, split: str | None) -> _Layout:
-    return _Layout(
-        "FIVES",
-        f"{folder}/Original",
-        f"{folder}/Ground truth",
-        split=lambda stem: split,
-        subject=lambda stem: "22_A" if stem == "23_A" else stem,  # these two show one eye
-    )
-
-
-def _drive(folder: str, split: str) -> _Layout:
-    return _Layout(
-        "DRIVE",
-        f"{folder}/images",
-        f"{folder}/1st_manual",
-        label_stem=lambda stem: f"{stem.split('_')[0]}_manual1",
-        split=lambda stem: split,
-        second_label=f"{folder}/2nd_manual/{{number}}_manual2.*",
-        fov_mask=f"{folder}/mask/{{stem}}_mask.*",
-    )
-
-
-_STARE_FIRST_TEST = 162
-_LAYOUTS = (
-    _Layout("", "images", "labels", subject=_without_eye),
-    _Layout(
-        "CHASE_DB1",
-        ".",
-        ".",
-        r"Image_\d\d[LR]",
-        lambda stem: f"{stem}_1stHO",
-        lambda stem: "train" if _number(stem) <= 10 else "test",
-        _without_eye,
-        second_label="{stem}_2ndHO.*",
-    ),
-    _Layout(
-        "HRF",
-        "images",
-        "manual1",
-        r"\d\d_(h|g|dr)",
-        split=lambda stem: "train" if _number(stem) <= 5 else "test",
-        fov_mask="mask/{stem}_mask.*",
-    ),
-    _Layout(
-        "STARE",
-        "images",
-        "labels-ah",
-        r"im\d{4}",
-        lambda stem: f"{stem}.ah",
-        lambda stem: "train" if _number(stem) < _STARE_FIRST_TEST else "test",
-        second_label="labels-vk/{stem}.vk.*",
-    ),
-    _fives(".", None),
-    _fives("train", "train"),
-    _fives("test", "test"),
-    _drive("training", "train"),
-    _drive("test", "test"),
-)
-
-
 def find_dataset(folder: StrPath) -> Dataset | None:
-    """The labelled set in `folder`, or None where it is in no known layout."""
+    """The labelled set in `folder`, or None where it holds no photograph with a label."""
     root = Path(folder)
-    name, samples = None, []
-    for layout in _LAYOUTS:
-        if name in (None, layout.name) and (found := _read_layout(root, layout)):
-            name = layout.name
-            samples += found
-    return Dataset(name or root.resolve().name, tuple(samples)) if samples else None
+    pictures = list_images(root) if root.is_dir() else []
+    pairs = find_pairs(root, pictures)
+    if not pairs:
+        return None
+    name_counts = Counter(pair.image.name for pair in pairs)
+    samples = [_sample(root, pair, name_counts[pair.image.name] == 1) for pair in pairs]
+    samples.sort(key=lambda sample: _folder_order(root, sample.image))
+    used = {path for s in samples for path in (s.image, s.label, s.second_label, s.fov_mask)}
+    unused = [path for path in pictures if path not in used and not is_output(path.name)]
+    public_names = {known.name for known in map(recognise, pairs) if known}
+    name = public_names.pop() if len(public_names) == 1 else root.resolve().name
+    return Dataset(name, tuple(samples), tuple(unused))
 
 
 def open_dataset(folder: StrPath) -> Dataset:
     dataset = find_dataset(folder)
     if dataset is None:
         raise InputError(
-            f"{folder}: no labelled photographs found; expected images/ beside labels/, or "
-            "CHASE_DB1, DRIVE, FIVES, HRF or STARE in its own layout"
+            f"{folder}: no labelled photographs found; expected images/ beside labels/, masks/ or "
+            "ground_truth/, or x.jpg beside x_mask.png"
         )
     return dataset
 
 
 def photographs_in(folder: Path, split: str) -> list[Path]:
     """A folder's images. Of a labelled set, only the photographs of `split`, and never labels."""
-    dataset = find_dataset(folder)
-    found = [sample.image for sample in dataset.part(split)] if dataset else list_images(folder)
+    if dataset := find_dataset(folder):
+        return [sample.image for sample in dataset.part(split)]
+    found = [path for path in list_images(folder) if not is_output(path.name)]
     if not found:
         raise InputError(f"{folder} holds no photographs")
     return found
@@ -178,33 +119,39 @@ def spread(items: Sequence[Item], most: int) -> list[Item]:
     return [items[round(place)] for place in np.linspace(0, len(items) - 1, min(most, len(items)))]
 
 
-def _read_layout(root: Path, layout: _Layout) -> list[Sample]:
-    images, labels = root / layout.images, root / layout.labels
-    if not (images.is_dir() and labels.is_dir()):
-        return []
-    by_stem = defaultdict(list)
-    for path in filter(is_image, sorted(labels.iterdir())):
-        by_stem[path.stem].append(path)
-    samples = []
-    for image in filter(is_image, sorted(images.iterdir())):
-        if not re.fullmatch(layout.stems, image.stem):
-            continue
-        wanted = layout.label_stem(image.stem)
-        if len(by_stem[wanted]) != 1:
-            raise InputError(
-                f"{image} needs one label named {wanted}.* in {labels}; "
-                f"found {len(by_stem[wanted])}"
-            )
-        stem = image.stem
-        extras = (_find(root, pattern, stem) for pattern in (layout.second_label, layout.fov_mask))
-        samples.append(
-            Sample(image, by_stem[wanted][0], layout.subject(stem), layout.split(stem), *extras)
-        )
-    return samples
+def _sample(root: Path, pair: Pair, has_unique_name: bool) -> Sample:
+    name = pair.image.name if has_unique_name else pair.image.relative_to(root).as_posix()
+    subject, split = _subject(root, pair), _split_by_folder(root, pair.image)
+    known = recognise(pair)
+    if known is None:
+        return Sample(pair.image, pair.label, name, subject, split)
+    stem = pair.image.stem
+    return Sample(
+        pair.image,
+        pair.label,
+        name,
+        SAME_EYE.get((known.name, stem), subject),
+        split or known.split(stem),
+        companion(pair, known.second_label),
+        companion(pair, known.fov_mask),
+    )
 
 
-def _find(root: Path, pattern: str | None, stem: str) -> Path | None:
-    if pattern is None:
-        return None
-    names = {"stem": glob.escape(stem), "number": glob.escape(stem.split("_")[0])}
-    return min(filter(is_image, root.glob(pattern.format(**names))), default=None)
+def _split_by_folder(root: Path, image: Path) -> str | None:
+    return next(filter(None, map(split_named, image.relative_to(root).parent.parts)), None)
+
+
+def _folder_order(root: Path, image: Path) -> int:
+    return list(SPLITS).index(_split_by_folder(root, image) or "train")
+
+
+def _subject(root: Path, pair: Pair) -> str:
+    """Its path, less what names the split, the eye or the folder of all photographs."""
+    above = pair.home.relative_to(root).parts
+    below = pair.image.parent.relative_to(pair.home).parts[1:]
+    folders = [
+        name
+        for name in (*above, *below)
+        if not (split_named(name) or re.fullmatch(_EYE, name.lower()))
+    ]
+    return "/".join([*folders, _CLOSING_EYE.sub("", pair.image.stem)])

@@ -23,12 +23,13 @@ def evaluate(segmenter: Segmenter, samples: Iterable[Sample]) -> dict[str, Any]:
     def score(sample: Sample) -> tuple[dict[str, Any], Tallies, Tallies | None]:
         photograph, label = sample.load()
         result = segmenter.segment(photograph)
-        fov = sample.read_drawing(sample.fov_mask, label.shape) if sample.fov_mask else result.fov
-        ours, theirs = _tally(result.mask, label, fov, result.probability), None
-        if sample.second_label:
-            theirs = _tally(sample.read_drawing(sample.second_label, label.shape), label, fov, None)
+        published_fov = sample.load_fov(label.shape)
+        fov = result.fov if published_fov is None else published_fov
+        ours = _tally(result.mask, label, fov, result.probability)
+        second_label = sample.load_second_label(label.shape)
+        theirs = None if second_label is None else _tally(second_label, label, fov, None)
         figures = {region: scores.metrics(counts) for region, counts in ours.items()}
-        row = {"image": sample.image.name, "dice": figures["whole_frame"]["dice"], **figures}
+        row = {"image": sample.name, "dice": figures["whole_frame"]["dice"], **figures}
         fov_source = "published" if sample.fov_mask else "found"
         return row | {"flags": result.flags, "fov": fov_source}, ours, theirs
 

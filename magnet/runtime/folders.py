@@ -12,15 +12,15 @@ import numpy as np
 from magnet.errors import InputError, MagnetError, is_out_of_memory
 from magnet.files import sha256, write_whole
 from magnet.images import decode_image, encode_image, naming, read_file
-from magnet.listing import walk
+from magnet.listing import OUTPUT_ENDINGS, walk
 from magnet.runtime.journal import RESULTS_FILE, Journal, Record, open_journal
-from magnet.runtime.outputs import ENDINGS, OutputFolder
+from magnet.runtime.outputs import OutputFolder
 from magnet.runtime.overlap import overlapped
 from magnet.runtime.overlay import draw_overlay
 from magnet.runtime.result import Result
 from magnet.runtime.segmenter import Segmenter
 
-_OUTPUTS = (*ENDINGS.values(), RESULTS_FILE)
+_OUTPUTS = (*OUTPUT_ENDINGS.values(), RESULTS_FILE)
 _LONGEST_JPEG_SIDE = 65_500
 
 
@@ -139,10 +139,12 @@ class _Run:
             frame = decode_image(data)
         result = self.segmenter.segment(frame)
         with naming(job.path):
-            encoded = {kind: _encode(kind, frame, result) for kind in ENDINGS if kind in kinds}
+            encoded = {
+                kind: _encode(kind, frame, result) for kind in OUTPUT_ENDINGS if kind in kinds
+            }
         digests = {kind: sha256(content) for kind, content in encoded.items()}
         name, kept = self._free_name(job, digests, own)
-        files = {kind: name + ENDINGS[kind] for kind in encoded}
+        files = {kind: name + OUTPUT_ENDINGS[kind] for kind in encoded}
         for kind, file in files.items():
             write_whole(self.outputs.path / file, encoded[kind], self.journal.staging)
         for file in set(own.values()) - set(files.values()):
@@ -166,7 +168,7 @@ class _Run:
         name = job.name
         kept: list[str] = []
         while True:
-            planned = {name + ENDINGS[kind]: digest for kind, digest in digests.items()}
+            planned = {name + OUTPUT_ENDINGS[kind]: digest for kind, digest in digests.items()}
             obstacles = self.outputs.in_the_way(planned, own)
             if not obstacles:
                 return name, kept

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from magnet.files import sha256
+from magnet.listing import OUTPUT_ENDINGS
 from magnet.runtime.journal import Record
-
-ENDINGS = {"mask": ".mask.png", "overlay": ".overlay.jpg", "probability": ".probability.png"}
 
 
 @dataclass(frozen=True)
@@ -20,7 +19,7 @@ class OutputFolder:
     def intact(self, record: Record) -> dict[str, str]:
         """The record's outputs that are still on disk as they were written, by kind."""
         digests = record.get("outputs_sha256", {})
-        files = {kind: record["name"] + ENDINGS[kind] for kind in digests}
+        files = {kind: record["name"] + OUTPUT_ENDINGS[kind] for kind in digests}
         return {kind: file for kind, file in files.items() if self._holds(file, digests[kind])}
 
     def in_the_way(self, planned: Mapping[str, str], own: Mapping[str, str]) -> list[str]:
