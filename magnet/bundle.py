@@ -10,13 +10,14 @@ import cv2
 import numpy as np
 
 from magnet.errors import BackendError, ModelError
-from magnet.files import sha256
+from magnet.files import SEAL, seal_holds, sha256
 from magnet.models import MANIFEST_FILE
-from magnet.spec import ModelSpec, check_format
+from magnet.spec import FIRST_SEALED_FORMAT, ModelSpec, check_format
 
-BUNDLE_FORMAT = 2
+BUNDLE_FORMAT = 3
 CPU_INT8_FILE = "cpu.int8.onnx"
 PIPELINE_FILE, GPU_PIPELINE_FILE = "pipeline.onnx", "pipeline.fp16.onnx"
+_SPEC_START = b'{"format_version"'  # in an ONNX file's metadata
 
 
 def graph_file(precision: str) -> str:
@@ -76,6 +77,17 @@ class Bundle:
             raise ModelError(f"{path} lists a file outside the bundle")
         self.checksum = sha256(text)  # the manifest holds the checksum of every other file
         self._graphs = {name: self.read(name) for name in self.files if name.endswith(".onnx")}
+        has_seal = SEAL in manifest or manifest["format_version"] >= FIRST_SEALED_FORMAT
+        if not (seal_holds(manifest) if has_seal else self._spec_is_the_graphs()):
+            raise ModelError(
+                f"{path} is damaged or edited; restore it or export again. For another threshold "
+                "or diameter, pass --threshold or --diameter"
+            )
+
+    def check_files(self) -> None:
+        """Loading checks the manifest and the ONNX files. This reads all the others too."""
+        for name in self.files.keys() - self._graphs.keys():
+            self.read(name)
 
     def graph(self, name: str) -> bytes:
         if name not in self._graphs:
@@ -97,6 +109,16 @@ class Bundle:
         if sha256(data) != self.files.get(name):
             raise ModelError(f"{self.folder / name} is damaged: its checksum is not the manifest's")
         return data
+
+    def _spec_is_the_graphs(self) -> bool:
+        """A manifest without a checksum is held to the copy of the spec in each ONNX file."""
+        for name, graph in self._graphs.items():
+            _, start, rest = graph.rpartition(_SPEC_START)
+            if start:
+                stored, _ = json.JSONDecoder().raw_decode((start + rest).decode("latin-1"))
+                if not self.spec.gives_the_masks_of(ModelSpec.from_dict(stored, name)):
+                    return False
+        return True
 
     def _fetch(self, name: str) -> bytes:
         try:

@@ -1,5 +1,6 @@
 """The `magnet` command."""
 
+import logging
 import warnings
 from typing import Any
 
@@ -19,6 +20,7 @@ from magnet.version import __version__
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
+        logging.getLogger("tifffile").disabled = True  # it names no file, and faults raise
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # we have a limit

@@ -1,18 +1,23 @@
 """Finds the files behind a MODEL argument: a shipped name, a run, a weights file or a bundle."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 
 from magnet.errors import ModelError
+from magnet.files import sha256
 from magnet.images import StrPath
 
 PACKAGE = Path(__file__).parent
 SHIPPED = ("base", "fast")
 SAMPLE = PACKAGE / "sample" / "retina.jpg"
-GATE = PACKAGE / "weights" / "gate"  # .onnx and .safetensors
+GATE = PACKAGE / "weights" / "gate"  # .onnx, .safetensors, and .json with their checksums
 GATE_SIDE = 160
 WEIGHTS_FILE = "model.safetensors"
+CHECKPOINT_FILE = "checkpoint.safetensors"
 MANIFEST_FILE = "manifest.json"
+_EXPECTED = f"{' or '.join(SHIPPED)}, a finished run, a safetensors file or a bundle folder"
+_PICKLE_SUFFIXES = (".pt", ".pth", ".ckpt", ".pkl", ".bin")
 
 
 @dataclass(frozen=True)
@@ -40,7 +45,36 @@ def find_model(model: StrPath) -> ModelFiles:
         return ModelFiles(path, None)
     if (path / WEIGHTS_FILE).is_file():
         return ModelFiles(None, path / WEIGHTS_FILE)
-    raise ModelError(
-        f"no model at {model}; expected {' or '.join(SHIPPED)}, a finished run, a safetensors "
-        "file or a bundle folder"
-    )
+    raise ModelError(_what_it_is_instead(path))
+
+
+def _what_it_is_instead(path: Path) -> str:
+    if (path / CHECKPOINT_FILE).is_file():
+        return f"{path} is a run that has not ended; finish it with `magnet train --resume`"
+    if not path.is_file():
+        return f"no model at {path}; expected {_EXPECTED}"
+    if path.suffix.lower() in _PICKLE_SUFFIXES:
+        return (
+            f"{path} is a PyTorch pickle, which can run code, so magnet never opens one; ask for "
+            f"the {WEIGHTS_FILE} that `magnet train` writes, or train on the same photographs"
+        )
+    if (path.parent / MANIFEST_FILE).is_file():
+        return f"{path} is one file of a bundle; name its folder, {path.parent}"
+    if path.suffix.lower() in (".onnx", ".engine"):
+        return (
+            f"{path} is a bare network, without the settings that make a mask; expected {_EXPECTED}"
+        )
+    return f"{path} is a file of another kind; expected {_EXPECTED}"
+
+
+def read_gate(suffix: str) -> bytes:
+    """The retina gate's ".onnx" or ".safetensors" file, once its checksum has been verified."""
+    path = GATE.with_suffix(suffix)
+    try:
+        data = path.read_bytes()
+        is_whole = sha256(data) == json.loads(GATE.with_suffix(".json").read_bytes())[path.name]
+    except (OSError, ValueError, KeyError):
+        is_whole = False
+    if not is_whole:
+        raise ModelError(f"the retina gate, {path}, is missing or damaged; install magnet again")
+    return data

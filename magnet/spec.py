@@ -6,7 +6,8 @@ from typing import Any
 
 from magnet.errors import ModelError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+FIRST_SEALED_FORMAT = 3  # of weights and of bundles; earlier ones have no checksum of their own
 MIN_DIAMETER, MAX_DIAMETER = 96, 4096
 WINDOW_CELLS = 3  # channel attention pools over this many cells a side
 
@@ -71,6 +72,10 @@ class ModelSpec:
     @property
     def logit_threshold(self) -> float:
         return math.log(self.threshold / (1 - self.threshold))
+
+    def gives_the_masks_of(self, other: "ModelSpec") -> bool:
+        ours = (self.network, self.preprocessing, self.threshold)
+        return ours == (other.network, other.preprocessing, other.threshold)
 
     def to_dict(self) -> dict[str, Any]:
         return {"format_version": FORMAT_VERSION, **asdict(self)}

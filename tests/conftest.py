@@ -49,7 +49,7 @@ def eye_mask(fast, eye):
 def tensorrt_double(monkeypatch):
     """Replaces TensorRT alone; set the returned state's `compute`."""
     monkeypatch.setattr(tensorrt_api, "load_module", lambda: doubles.tensorrt)
-    state = SimpleNamespace(compute=None, driver=None, loads=0, caches=[])
+    state = SimpleNamespace(compute=None, driver=None, loads=0, caches=[], channels=1)
     monkeypatch.setattr(doubles.tensorrt, "_state", state)
     return state
 

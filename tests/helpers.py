@@ -12,7 +12,7 @@ from PIL import Image
 from skimage import data as pictures
 
 from magnet.cli import main
-from magnet.files import sha256
+from magnet.files import sealed, sha256
 from magnet.images import write_image
 
 
@@ -104,11 +104,11 @@ def on_a_page(eye, seed):
 
 
 def swap_file(bundle, name, content):
-    """Put other content in a bundle, under a checksum that fits."""
+    """Put other content in a bundle, under checksums that fit."""
     manifest = json.loads((bundle / "manifest.json").read_text())
     manifest["files"][name] = sha256(content)
     (bundle / name).write_bytes(content)
-    (bundle / "manifest.json").write_text(json.dumps(manifest))
+    (bundle / "manifest.json").write_text(json.dumps(sealed(manifest)))
 
 
 def _framing(least, move=lambda pixels: pixels, paint=lambda frame, field: None):

@@ -1,5 +1,6 @@
 """What a screening device relies on: the self-test, and a runtime that keeps to itself."""
 
+import json
 import os
 import shutil
 
@@ -28,6 +29,16 @@ def test_check_finds_damage_and_wrong_masks(tmp_path):
     (bundle / "reference" / "0.frame.jpg").write_bytes(b"")
     with pytest.raises(ModelError, match="0.frame.jpg is damaged"):
         check(bundle, precision="fp32")
+
+
+def test_check_prints_json_whether_it_passes_or_not(tmp_path):
+    found = json.loads(magnet("check", "fast", "--json"))
+    assert found.items() >= (check("fast") | {"passed": True, "error": None}).items()
+    assert found["machine"]["cores"] and "openvino" in found["backends"]
+    arguments = ["check", str(tmp_path), "--json"]
+    done = python_without([], f"from magnet.cli import main; main({arguments!r})")
+    found = json.loads(done.stdout)
+    assert (done.returncode, found["passed"]) == (1, False) and "no model" in found["error"]
 
 
 def test_check_finds_a_fault_in_the_hosts_steps(monkeypatch):

@@ -1,16 +1,22 @@
 import json
+import shutil
 from dataclasses import replace
 
 import numpy as np
+import onnx
 import pytest
-from helpers import dice, magnet
+import torch
+from helpers import RUNTIMES, dice, magnet, report
 
-from magnet import Segmenter
+from magnet import ParityError, Segmenter
 from magnet.bundle import Bundle, Reference
+from magnet.export.checks import check_pipeline
 from magnet.images import read_image, write_image
 from magnet.models import PACKAGE, find_model
-from magnet.network.weights import read_tensors, write_tensors
+from magnet.network.weights import load_network, read_tensors, write_tensors
 from magnet.parity import compare
+from magnet.runtime.backends.selection import installed_runtimes, open_graph
+from magnet.runtime.on_device.pipeline import FramePipeline
 
 
 def weights_at(path, change=lambda tensors: None):
@@ -30,7 +36,7 @@ def exported(tmp_path_factory, eye):
         write_image(folder / "calib" / f"Jane Doe {turns}.png", np.rot90(eye[:-2], turns))
     write_image(folder / "reference" / "chosen.png", eye[100:])
     options = ["--calib", folder / "calib", "--reference", folder / "reference"]
-    options += ["--pin-precision", "fp32"]
+    options += ["--pin-precision", "fp32", "--threshold", 0.4]
     magnet("export", weights_at(folder / "w.safetensors"), "-o", folder / "bundle", *options)
     return folder
 
@@ -38,10 +44,8 @@ def exported(tmp_path_factory, eye):
 def test_every_file_was_checked_within_tolerance(exported):
     rows = json.loads((exported / "bundle" / "manifest.json").read_text())["parity"]
     rows = {row["file"]: row for row in rows}
-    assert set(rows) == {path.name for path in exported.glob("bundle/*.onnx")} - {
-        "pipeline.fp16.onnx"
-    }
-    assert rows["pipeline.onnx"]["dice"] >= 0.97
+    assert set(rows) == {path.name for path in exported.glob("bundle/*.onnx")}
+    assert min(rows["pipeline.onnx"]["dice"], rows["pipeline.fp16.onnx"]["dice"]) >= 0.97
     assert rows["model.fp32.onnx"]["max_error"] < 1e-4
     assert rows["model.fp16.onnx"]["max_error"] > 1e-4  # it was really rounded
     assert rows["model.fp16.onnx"]["dice"] >= 0.998
@@ -49,12 +53,48 @@ def test_every_file_was_checked_within_tolerance(exported):
 
 
 def test_the_bundle_runs_with_its_own_spec_and_pin(exported, eye):
-    expected = Segmenter(exported / "w.safetensors", device="cpu").segment(eye).mask
+    expected = Segmenter(exported / "w.safetensors", device="cpu", threshold=0.4).segment(eye).mask
     with Segmenter(exported / "bundle") as pinned:
         assert (pinned.precision, pinned.diameter) == ("fp32", 448)
         assert dice(pinned.segment(eye).mask, expected) > 0.999
     with Segmenter(exported / "bundle", precision="int8") as named:
         assert dice(named.segment(eye).mask, expected) > 0.98
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_the_pipeline_file_follows_its_torch_module(exported, eye, runtime):
+    """The network magnifies ties in rounding, so test_on_device.py holds the steps alone closer."""
+    network, spec = load_network(exported / "w.safetensors")
+    module = FramePipeline(network, replace(spec, threshold=0.4)).eval()
+    graph = open_graph(runtime, exported / "bundle" / "pipeline.onnx", "fp32", 2)
+    for frame in (eye.copy(), eye[100:].copy(), np.pad(eye, ((0, 0), (90, 20), (0, 0)))):
+        with torch.no_grad():
+            expected_mask, expected_flags, *_ = module(torch.from_numpy(frame))
+        mask, flags = graph.outputs(frame)
+        assert dice(mask > 0, expected_mask.numpy() > 0) > 0.997
+        np.testing.assert_array_equal(flags, expected_flags)
+
+
+def test_a_wrong_gpu_pipeline_would_be_caught(exported):
+    bundle = exported / "bundle"
+    pipeline, network = (onnx.load(bundle / f"{n}.onnx") for n in ("pipeline.fp16", "model.fp32"))
+    head = next(item for item in pipeline.graph.initializer if "head.weight" in item.name)
+    head.raw_data = (onnx.numpy_helper.to_array(head) * np.float16(-1)).tobytes()
+    with pytest.raises(ParityError, match="pipeline.fp16.onnx"):
+        check_pipeline("pipeline.fp16.onnx", pipeline, network, "fp32", Bundle(bundle).spec)
+
+
+def test_bench_holds_a_users_bundle_to_the_photographs_it_is_given(exported, tmp_path):
+    options = ["--images", exported / "calib", "--count", 2, "--seconds", 0.01, "--mode", "dense"]
+    options += ["--backend", installed_runtimes()[0], "--precision", "int8", "-o", tmp_path]
+    weights = ["--weights", exported / "w.safetensors"]
+    for more, truth in (([], "the bundle's FP32 network"), (weights, "PyTorch")):
+        magnet("bench", exported / "bundle", *options, *more)
+        parity = report(tmp_path)["rows"][0]["parity"]
+        assert (parity["against"], parity["frames"]) == (truth, 2)
+        assert parity["worst"]["photograph"].startswith("Jane Doe")
+    wrong = magnet("bench", exported / "bundle", *options, "--weights", "fast", status=2)
+    assert "was not exported from fast" in wrong
 
 
 def test_only_reference_photographs_enter_the_bundle(exported):
@@ -97,10 +137,31 @@ def test_fp16_near_overflow_leaves_no_bundle(tmp_path):
     assert not (tmp_path / "bundle").exists()
 
 
-def test_a_folder_of_other_files_is_left_alone(tmp_path):
-    (tmp_path / "notes.txt").write_text("mine")
-    assert "no part of a bundle" in magnet("export", "-o", tmp_path, status=2)
-    assert (tmp_path / "notes.txt").read_text() == "mine"
+@pytest.mark.parametrize("is_a_bundle", [False, True])
+@pytest.mark.parametrize(
+    "add",
+    [
+        lambda path: path.write_text("mine"),
+        lambda path: path.mkdir(),
+        lambda path: path.symlink_to(PACKAGE / "sample"),
+        lambda path: path.symlink_to("nowhere"),
+    ],
+    ids=["file", "empty folder", "link to a folder", "broken link"],
+)
+def test_a_folder_with_anything_else_is_left_alone(tmp_path, add, is_a_bundle):
+    if is_a_bundle:
+        shutil.copytree(find_model("fast").bundle, tmp_path, dirs_exist_ok=True)
+    add(tmp_path / "notes")
+    before = {path: path.lstat().st_ino for path in tmp_path.iterdir()}
+    output = magnet("export", "-o", tmp_path, status=2)
+    assert "notes is no part of a bundle" in output and "running PyTorch" not in output
+    assert {path: path.lstat().st_ino for path in tmp_path.iterdir()} == before
+
+
+def test_so_is_a_bundle_with_an_edited_file(tmp_path):
+    shutil.copytree(find_model("fast").bundle, tmp_path, dirs_exist_ok=True)
+    (tmp_path / "reference" / "0.frame.jpg").write_text("mine")
+    assert "0.frame.jpg" in magnet("export", "-o", tmp_path, status=2)
 
 
 def test_parity_fails_on_nothing_on_nan_and_on_one_bad_frame():

@@ -2,26 +2,30 @@
 
 import cv2
 import numpy as np
+import onnx
 import pytest
 import torch
-from helpers import barred_and_marked, dice, framed_disc, on_a_page
+from helpers import RUNTIMES, barred_and_marked, dice, framed_disc, on_a_page
 
 from magnet import SAMPLE, Segmenter
 from magnet.datasets import open_dataset
+from magnet.export.pipeline import PipelineMaker
 from magnet.images import read_image
 from magnet.models import find_model
 from magnet.network.weights import load_network
+from magnet.runtime.backends.selection import open_graph
 from magnet.runtime.on_device.pipeline import FramePipeline, lost_precision
 from magnet.runtime.preprocess import prepare
 from magnet.runtime.result import Outcome
 from magnet.spec import ModelSpec, Preprocessing
 
 STEPS = Preprocessing(diameter=256)
+SPEC = ModelSpec("test", preprocessing=STEPS, threshold=0.64)  # a logit that halves the field
 
 
 def without_network():
     """Its "logits" are the working image."""
-    return FramePipeline(torch.nn.Identity(), ModelSpec("test", preprocessing=STEPS)).eval()
+    return FramePipeline(torch.nn.Identity(), SPEC).eval()
 
 
 @torch.no_grad()
@@ -81,3 +85,22 @@ def test_reads_no_value_on_the_host():
 def test_a_runtime_that_drops_to_16_bits_is_noticed(dtype):
     for level in (0, 77, 255):
         assert lost_precision(torch.tensor([level], dtype=dtype)) == (dtype != torch.float32)
+
+
+@pytest.fixture(scope="module")
+def exported_without_network():
+    text = """<ir_version: 8, opset_import: ["" : 18]>
+    same (float[1, 1, H, W] image) => (float[1, 1, H, W] logits) { logits = Identity (image) }"""
+    maker = PipelineMaker(SPEC)
+    return maker.around(onnx.parser.parse_model(text), detailed=True)
+
+
+@pytest.mark.parametrize("runtime", RUNTIMES)
+def test_exports_to_onnx_for_frames_of_any_size(exported_without_network, eye, runtime):
+    assert {node.domain for node in exported_without_network.graph.node} == {""}
+    session = open_graph(runtime, exported_without_network.SerializeToString(), "fp32", 2)
+    for frame in (eye.copy(), eye[100:].copy(), np.pad(eye, ((0, 0), (90, 20), (0, 0)))):
+        found, expected = Outcome.from_graph(*session.outputs(frame)), run(without_network(), frame)
+        assert np.abs(found.logits - expected.logits).mean() < 0.5 / 255
+        assert 0.1 < expected.mask.mean() < 0.6
+        assert dice(found.mask, expected.mask) > 0.999

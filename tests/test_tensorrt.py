@@ -1,4 +1,6 @@
 import json
+from itertools import count
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -11,6 +13,7 @@ from onnx import numpy_helper
 from magnet import BackendError, ModelError, ParityError, Segmenter
 from magnet.bundle import Bundle
 from magnet.export.qdq_rules import check_tensorrt_rules
+from magnet.files import sealed
 from magnet.models import SHIPPED, find_model
 
 
@@ -102,11 +105,36 @@ def test_a_mismatch_is_named_before_deserialising(built, gpu_double, monkeypatch
 def test_an_unverified_engine_is_verified_before_it_serves(built, gpu_double):
     manifest = json.loads((built / "manifest.json").read_text())
     manifest["engines"][0].update(verified=False, gpu=None)
-    (built / "manifest.json").write_text(json.dumps(manifest))
+    (built / "manifest.json").write_text(json.dumps(sealed(manifest)))
     Segmenter(built).close()
     gpu_double.compute = through_onnxruntime(gpu_double.driver, lambda logits: logits + 1)
     with pytest.raises(ParityError, match="model.fp16.engine"):
         Segmenter(built)
+
+
+def test_an_engine_with_two_output_channels_is_refused(built, gpu_double, eye):
+    gpu_double.channels = 2
+    with Segmenter(built) as segmenter, pytest.raises(ModelError, match="one output channel"):
+        segmenter.segment(eye)
+
+
+def test_export_fills_its_folder_in_place_or_leaves_it_as_it_was(built, monkeypatch):
+    """A mount point cannot be renamed, and its parent may be read-only or another disk."""
+    (built / "lost+found").mkdir()
+    identity, rename, moves = built.stat().st_ino, Path.rename, count()
+    build(built)
+    assert built.stat().st_ino == identity and (built / "lost+found").is_dir()
+
+    def failing_once(path, target):
+        assert built in path.parents and built in target.parents
+        if next(moves) == 30:
+            raise OSError("the disk went away")
+        return rename(path, target)
+
+    before = {path: path.is_file() and path.read_bytes() for path in built.rglob("*")}
+    monkeypatch.setattr(Path, "rename", failing_once)
+    assert "went away" in build(built, "--pin-precision", "fp16", status=1)
+    assert {path: path.is_file() and path.read_bytes() for path in built.rglob("*")} == before
 
 
 def test_output_that_is_not_finite_raises(built, gpu_double, eye):

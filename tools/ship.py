@@ -1,11 +1,12 @@
 """Installs a finished run as a shipped model: weights, calibration table and bundle.
 
-python tools/ship.py RUN DATA...
+python tools/ship.py RUN [DATA...]
 """
 
 import json
 import shutil
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import click
 
@@ -14,37 +15,42 @@ from magnet.export.calibration import TABLES
 from magnet.export.exporter import export
 from magnet.export.tables import parity_table
 from magnet.files import sha256
-from magnet.models import SHIPPED, find_model
-from magnet.network.weights import read_tensors
+from magnet.models import SHIPPED, WEIGHTS_FILE, find_model
+from magnet.network.weights import load_network, network_checksum, write_tensors
 from magnet.pages import as_text
 
 
 @click.command()
 @click.argument("run")
-@click.argument("data", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
+@click.argument("data", nargs=-1, type=click.Path(exists=True, path_type=Path))
 def ship(run: str, data: tuple[Path, ...]) -> None:
-    """The run's name says which model it replaces. Calibration uses DATA's training parts."""
-    weights = find_model(run).require_weights()
-    name = read_tensors(weights)[1].name
-    if name not in SHIPPED:
-        raise click.UsageError(f"the run is named {name}; expected {' or '.join(SHIPPED)}")
-    target = find_model(name)
+    """The run's name says which model it replaces. Calibration uses DATA's training parts.
+
+    With a shipped name for RUN and no DATA, that model is only brought to the current format.
+    """
+    network, spec = load_network(find_model(run).require_weights())
+    if spec.name not in SHIPPED:
+        raise click.UsageError(f"the run is named {spec.name}; expected {' or '.join(SHIPPED)}")
+    target = find_model(spec.name)
     assert target.bundle is not None
     names = {
         path: f"{folder.name}/{path.name}"
         for folder in data
         for path in photographs_in(folder, "train")
     }
-    manifest = export(weights, target.bundle, calib=list(names), on_stage=click.echo)
-    if weights.resolve() != target.require_weights().resolve():
+    with TemporaryDirectory() as scratch:
+        weights = Path(scratch, WEIGHTS_FILE)
+        write_tensors(weights, network.state_dict(), spec)
+        manifest = export(weights, target.bundle, calib=list(names), on_stage=click.echo)
         shutil.copyfile(weights, target.require_weights())
-    by_checksum = {sha256(path.read_bytes()): label for path, label in names.items()}
-    table = {
-        "weights_sha256": manifest["weights_sha256"],
-        "images": [by_checksum[digest] for digest in manifest["calibration"]["images_sha256"]],
-        **manifest["calibration"],
-    }
-    (TABLES / f"{name}.json").write_text(json.dumps(table, indent=1) + "\n")
+    if data:
+        by_checksum = {sha256(path.read_bytes()): label for path, label in names.items()}
+        table = {
+            "network_sha256": network_checksum(network, spec),
+            "images": [by_checksum[digest] for digest in manifest["calibration"]["images_sha256"]],
+            **manifest["calibration"],
+        }
+        (TABLES / f"{spec.name}.json").write_text(json.dumps(table, indent=1) + "\n")
     click.echo(as_text(parity_table(manifest["parity"])))
 
 

@@ -3,6 +3,7 @@
 python tools/train_gate.py DATA...
 """
 
+import json
 from pathlib import Path
 
 import click
@@ -14,6 +15,7 @@ from torch.nn import functional as F
 
 from magnet.datasets import open_dataset
 from magnet.export.tracing import to_onnx
+from magnet.files import sha256
 from magnet.models import GATE, GATE_SIDE
 from magnet.network.folding import fold
 from magnet.network.gate import gate_network
@@ -63,6 +65,9 @@ def train_gate(data: tuple[Path, ...]) -> None:
     save_file(weights, GATE.with_suffix(".safetensors"))
     graph = to_onnx(fold(network), torch.zeros(1, 1, GATE_SIDE, GATE_SIDE), "image", ["retina"])
     GATE.with_suffix(".onnx").write_bytes(graph.SerializeToString())
+    files = [GATE.with_suffix(suffix) for suffix in (".onnx", ".safetensors")]
+    checksums = {path.name: sha256(path.read_bytes()) for path in files}
+    GATE.with_suffix(".json").write_text(json.dumps(checksums, indent=1) + "\n")
     click.echo(f"last loss {loss.item():.3f}; written to {GATE.parent}")
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from magnet.commands.shared import FOLDER, output_option
+from magnet.commands.shared import FOLDER, note_unused, output_option
 
 
 def _size(text: str) -> tuple[int, ...]:
@@ -25,6 +25,7 @@ def _size(text: str) -> tuple[int, ...]:
 @click.option("--reference", type=FOLDER, help="Photographs to check on AND copy into the bundle.")
 @click.option("--pin-backend", help="What `--backend auto` means for this bundle.")
 @click.option("--pin-precision", help="What `--precision auto` means for this bundle.")
+@click.option("--threshold", type=float, help="A probability to build in.  [default: the model's]")
 def export(
     model: str,
     output: Path,
@@ -39,6 +40,7 @@ def export(
     from magnet.export.tables import engine_table, parity_table
     from magnet.pages import as_text
 
+    note_unused(*calib, reference)
     manifest = exporter.export(
         model,
         output,

@@ -1,6 +1,7 @@
 """The options and progress bars that several commands have."""
 
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import click
 from tqdm import tqdm
 
+from magnet.datasets import find_dataset
 from magnet.runtime import options
 
 Command = Callable[..., None]
@@ -34,6 +36,7 @@ def runtime_options(
         option("--mode", default=mode, type=click.Choice(options.MODES)),
         option("--stride", type=int, help="Between patches.  [default: a third of a patch]"),
         option("--diameter", type=int, help="Working diameter.  [default: the model's]"),
+        option("--threshold", type=float, help="Vessel probability.  [default: the model's]"),
         option("--threads", type=int, help="For the network.  [default: all usable cores]"),
         option(
             "--batch", type=int, help="Patches in one call.  [default: by patch size and device]"
@@ -61,3 +64,23 @@ def share_bar(**settings: Any) -> "tqdm[Any]":
 
 def what_ran(described: dict[str, Any]) -> str:
     return "{model}: {backend} {precision} on {device}".format(**described)
+
+
+def note(text: str) -> None:
+    tqdm.write(f"note: {text}", sys.stderr)
+
+
+def note_unused(*folders: Path | None) -> None:
+    """Say which pictures in labelled sets have no part in them."""
+    for dataset in filter(None, map(find_dataset, filter(None, folders))):
+        by_folder = defaultdict(list)
+        for path in dataset.unused:
+            by_folder[path.parent].append(path.name)
+        for folder, names in by_folder.items():
+            which = names[0] if len(names) == 1 else f"{names[0]} and {len(names) - 1} more"
+            note(f"not used, as no part of a photograph and label pair: {which} in {folder}")
+
+
+def note_moved_report(moved: Path | None) -> None:
+    if moved:
+        note(f"the report that was there is kept as {moved}")

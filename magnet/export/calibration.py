@@ -40,10 +40,10 @@ def calibrate(
     }
 
 
-def shipped_table(weights_checksum: str) -> Table:
+def shipped_table(network_checksum: str) -> Table:
     for path in TABLES.glob("*.json"):
         table = json.loads(path.read_bytes())
-        if table["weights_sha256"] == weights_checksum:
+        if table["network_sha256"] == network_checksum:
             return {key: table[key] for key in ("images_sha256", "ranges")}
     raise UsageError(
         "INT8 must be calibrated for these weights: pass --calib with a folder of photographs, "

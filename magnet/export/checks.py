@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 import onnx
 
-from magnet.bundle import CPU_INT8_FILE, PIPELINE_FILE, Reference, graph_file
+from magnet.bundle import CPU_INT8_FILE, Reference, graph_file
+from magnet.errors import ParityError
 from magnet.export.emulation import emulate
 from magnet.export.qdq_rules import check_tensorrt_rules
+from magnet.metrics import Overlap
+from magnet.parity import MIN_DICE
 from magnet.runtime.backends.selection import installed_runtimes, open_graph
 from magnet.runtime.options import usable_cores
-from magnet.runtime.result import name_flags
+from magnet.runtime.result import Outcome, name_flags
 from magnet.runtime.verify import verify, verify_pipeline
 from magnet.spec import ModelSpec
 
@@ -39,8 +42,9 @@ def check_graph(
 
 
 def check_pipeline(
-    pipeline: onnx.ModelProto, network: onnx.ModelProto, precision: str, spec: ModelSpec
+    name: str, pipeline: onnx.ModelProto, network: onnx.ModelProto, precision: str, spec: ModelSpec
 ) -> list[dict[str, Any]]:
+    """Holds a graph of whole frames to the host's steps around `network`, on each runtime."""
     onnx.checker.check_model(pipeline, full_check=True)
 
     def on(runtime: str) -> dict[str, Any]:
@@ -50,12 +54,17 @@ def check_pipeline(
         )
 
         def segment(frame: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
-            mask, flags = whole.outputs(frame)
+            mask, flags, *details = whole.outputs(frame)
+            if details:  # a result's probability and field come from these, so they must agree
+                outcome = Outcome.from_graph(mask, flags, *details)
+                redrawn = outcome.placement.mask(outcome.logits, spec.logit_threshold)
+                if Overlap.of(redrawn, outcome.mask).dice < MIN_DICE["fp16"]:
+                    raise ParityError(f"{name} on {runtime}: its logits do not give its mask")
             return mask > 0, name_flags(flags)
 
         with closing(whole), closing(inner):
-            what = f"{PIPELINE_FILE} on {runtime}"
+            what = f"{name} on {runtime}"
             parity = verify_pipeline(what, segment, inner.infer, spec, _FRAME_SIZE)
-        return {"file": PIPELINE_FILE, "runtime": runtime, "emulated": False, **parity}
+        return {"file": name, "runtime": runtime, "emulated": False, **parity}
 
     return [on(runtime) for runtime in installed_runtimes()]

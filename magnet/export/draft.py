@@ -1,13 +1,17 @@
 """A bundle in memory. Nothing reaches the disk until all of it has passed its checks."""
 
 import json
+import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from magnet.bundle import Bundle
-from magnet.errors import UsageError
-from magnet.files import sha256, write_folder
+from magnet.bundle import BUNDLE_FORMAT, Bundle
+from magnet.errors import ModelError, UsageError
+from magnet.files import replace_files, sealed, sha256
+from magnet.listing import is_system_name
+from magnet.locks import WINDOWS_LOCK_FILE
 from magnet.models import MANIFEST_FILE
 from magnet.version import __version__
 
@@ -37,17 +41,39 @@ class Draft:
 
     def contents(self) -> dict[str, bytes]:
         self.manifest["files"] = {name: sha256(data) for name, data in self.files.items()}
+        self.manifest = sealed(self.manifest | {"format_version": BUNDLE_FORMAT})
         return self.files | {MANIFEST_FILE: f"{json.dumps(self.manifest, indent=1)}\n".encode()}
 
     def write(self, folder: Path) -> None:
-        earlier_bundle(folder)
-        write_folder(folder, self.contents())
+        earlier = earlier_bundle(folder)
+        replace_files(folder, [MANIFEST_FILE, *earlier.files] if earlier else [], self.contents())
 
 
 def earlier_bundle(folder: Path) -> Bundle | None:
     """The bundle that writing `folder` would replace. Raises if anything else would be lost."""
-    present = {p.relative_to(folder).as_posix() for p in folder.rglob("*") if not p.is_dir()}
-    bundle = Bundle(folder) if MANIFEST_FILE in present else None
-    if folder.is_file() or present - ({MANIFEST_FILE, *bundle.files} if bundle else set()):
-        raise UsageError(f"{folder} holds files that are no part of a bundle; choose a new folder")
+    bundle = None
+    try:
+        if (folder / MANIFEST_FILE).is_file():
+            bundle = Bundle(folder)
+            bundle.check_files()
+    except ModelError as error:
+        raise UsageError(f"{error}; so as not to lose it, choose a new folder") from error
+    own = {Path(name) for name in (MANIFEST_FILE, *bundle.files)} if bundle else set()
+    if stranger := next(_strangers(folder, folder, own), None):
+        raise UsageError(f"{stranger} is no part of a bundle; choose a new folder")
     return bundle
+
+
+def _strangers(place: Path, root: Path, own: set[Path]) -> Iterator[Path]:
+    """Files, links and folders under `place` that are not among a bundle's `own` files."""
+    for name in sorted(os.listdir(place)):
+        path = place / name
+        relative = path.relative_to(root)
+        if is_system_name(name) or name == WINDOWS_LOCK_FILE:
+            continue
+        if path.is_symlink():
+            yield path
+        elif any(relative in file.parents for file in own):
+            yield from _strangers(path, root, own)
+        elif relative not in own:
+            yield path

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
@@ -22,7 +23,7 @@ from magnet.export.tracing import trace
 from magnet.files import sha256
 from magnet.metrics import sigmoid
 from magnet.network.folding import fold
-from magnet.network.weights import load_network
+from magnet.network.weights import load_network, network_checksum
 from magnet.runtime.backends.pytorch import TorchBackend
 from magnet.runtime.options import usable_cores
 from magnet.runtime.result import GRAPH_FLAGS
@@ -36,12 +37,16 @@ def draft_from_weights(
     calib: Sequence[Path],
     reference: Sequence[Path],
     pinned: str | None,
+    threshold: float | None,
     on_stage: Callable[[str], None],
 ) -> Draft:
     network, spec = load_network(weights)
+    spec = replace(spec, threshold=threshold or spec.threshold)
     checksum = sha256(weights.read_bytes())
     calibrated, held_out = calibration.divide(calib)
-    table = calibration.shipped_table(checksum) if "int8" in precisions and not calib else None
+    table = None
+    if "int8" in precisions and not calib:
+        table = calibration.shipped_table(network_checksum(network, spec))
 
     on_stage("running PyTorch on the reference frames")
     pytorch = TorchBackend(network, "cpu", usable_cores())
@@ -87,9 +92,13 @@ def draft_from_weights(
     sources |= {GPU_PIPELINE_FILE: graph_file("fp16")} if "fp16" in precisions else {}
     maker, network_graph = PipelineMaker(spec), graphs.get(sources[PIPELINE_FILE], traced)
     graphs[PIPELINE_FILE] = maker.around(network_graph, detailed=False)
-    parity += check_pipeline(graphs[PIPELINE_FILE], network_graph, inner, spec)
+    parity += check_pipeline(PIPELINE_FILE, graphs[PIPELINE_FILE], network_graph, inner, spec)
     if GPU_PIPELINE_FILE in sources:
-        graphs[GPU_PIPELINE_FILE] = maker.around(graphs[sources[GPU_PIPELINE_FILE]], detailed=True)
+        on_stage(f"making and checking {GPU_PIPELINE_FILE}")
+        for_gpu = maker.around(graphs[sources[GPU_PIPELINE_FILE]], detailed=True)
+        graphs[GPU_PIPELINE_FILE] = for_gpu
+        # A CPU widens its FP16, whose rounding was checked above.
+        parity += check_pipeline(GPU_PIPELINE_FILE, for_gpu, traced, "fp32", spec)
 
     tools = {name: version(name) for name in ("torch", "onnx", "onnxscript")}
     manifest = {

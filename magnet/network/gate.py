@@ -2,10 +2,10 @@
 
 from itertools import pairwise
 
-from safetensors.torch import load_file
+from safetensors.torch import load
 from torch import nn
 
-from magnet.models import GATE, GATE_SIDE
+from magnet.models import GATE_SIDE, read_gate
 from magnet.network.blocks import conv_unit
 from magnet.network.folding import fold
 
@@ -25,5 +25,5 @@ def gate_network() -> nn.Sequential:
 
 def load_gate() -> nn.Module:
     network = gate_network()
-    network.load_state_dict(load_file(GATE.with_suffix(".safetensors")))
+    network.load_state_dict(load(read_gate(".safetensors")))
     return fold(network)

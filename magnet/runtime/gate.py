@@ -5,7 +5,8 @@ import threading
 import cv2
 import numpy as np
 
-from magnet.models import GATE, GATE_SIDE
+from magnet.files import sha256
+from magnet.models import GATE_SIDE, read_gate
 from magnet.runtime.preprocess import rescale
 
 
@@ -17,7 +18,13 @@ class RetinaGate:
     """OpenCV runs it, since that is at hand whichever backend runs the model."""
 
     def __init__(self) -> None:
-        self._network = cv2.dnn.readNetFromONNX(np.fromfile(GATE.with_suffix(".onnx"), np.uint8))
+        graph = read_gate(".onnx")
+        self.checksum = sha256(graph)
+        self._network = cv2.dnn.readNetFromONNX(np.frombuffer(graph, np.uint8))
+        self._lock = threading.Lock()
+
+    def renew_lock(self) -> None:
+        """After a fork, the thread that held it may be gone."""
         self._lock = threading.Lock()
 
     def score(self, image: np.ndarray) -> float:

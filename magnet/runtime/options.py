@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
-from numbers import Integral
+from numbers import Integral, Real
 
 from magnet.errors import UsageError
 
@@ -23,6 +23,11 @@ def check_choice(name: str, value: str, choices: Sequence[str]) -> None:
 def check_device(device: str) -> None:
     if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", str(device)):
         raise UsageError(f"device is {device!r}; expected auto, cpu, cuda or cuda:N")
+
+
+def check_threshold(threshold: float | None) -> None:
+    if threshold is not None and not (isinstance(threshold, Real) and 0 < float(threshold) < 1):
+        raise UsageError(f"threshold is {threshold!r}; expected a probability above 0 and below 1")
 
 
 def whole_number(name: str, value: int | None, default: int, low: int, high: int) -> int:

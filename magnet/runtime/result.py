@@ -15,7 +15,7 @@ from magnet.runtime.preprocess import Placement
 
 _LEAST_DIAMETER = 400
 _LEAST_BRIGHTNESS = 12  # of 255
-_LEAST_VESSEL_SHARE = 0.015  # of the FOV's box; a clear photograph has 0.04 to 0.12
+LEAST_VESSEL_SHARE = 0.015  # of the FOV's box; a clear photograph has 0.04 to 0.12
 _BAND = 100_000  # pixels at a time, which stay in the processor's cache
 
 FLAGS = {
@@ -36,7 +36,7 @@ def judge(diameter: Any, brightest: Any, vessel_share: Any, retina: Any) -> list
     return [
         diameter < _LEAST_DIAMETER,
         brightest < _LEAST_BRIGHTNESS,
-        vessel_share < _LEAST_VESSEL_SHARE,
+        vessel_share < LEAST_VESSEL_SHARE,
         retina < 0,
     ]
 

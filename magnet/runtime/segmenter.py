@@ -2,12 +2,9 @@
 
 import math
 import os
-import threading
 import time
-import weakref
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from PIL import Image
@@ -18,10 +15,10 @@ from magnet.models import find_model
 from magnet.runtime import options
 from magnet.runtime.backends import selection
 from magnet.runtime.backends.protocol import FrameBackend
-from magnet.runtime.gate import RetinaGate
 from magnet.runtime.overlap import overlapped
 from magnet.runtime.preprocess import prepare
 from magnet.runtime.result import Outcome, Result, judge, name_flags
+from magnet.runtime.shared_model import SharedModel
 from magnet.runtime.tiling import dense_logits, patch_logits
 from magnet.spec import MAX_DIAMETER, MIN_DIAMETER
 from magnet.version import __version__
@@ -45,7 +42,7 @@ class Segmenter:
     `model` is "base", "fast", a bundle, a run or a safetensors file. A named backend, device or
     precision is delivered or refused; the attributes of the same names say what "auto" chose.
     `stride` (a third of a patch unless given) and `batch` apply to patch mode. `diameter`
-    overrides the model's working diameter. `threads` defaults to the cores this process may use.
+    and `threshold` override the model's. `threads` defaults to the cores this process may use.
     """
 
     def __init__(
@@ -60,31 +57,28 @@ class Segmenter:
         diameter: int | None = None,
         threads: int | None = None,
         batch: int | None = None,
+        threshold: float | None = None,
     ) -> None:
         options.check_choice("backend", backend, options.BACKENDS)
         options.check_choice("precision", precision, options.PRECISIONS)
         options.check_choice("mode", mode, options.MODES)
         options.check_device(device)
+        options.check_threshold(threshold)
         number = options.whole_number
         self.mode = mode
         self.threads = number("threads", threads, options.usable_cores(), 1, options.MAX_THREADS)
         if diameter is not None:
             diameter = number("diameter", diameter, 0, MIN_DIAMETER, MAX_DIAMETER)
-        request = selection.Request(backend, device, precision, self.threads, diameter)
-        self._gate = RetinaGate()
+        request = selection.Request(backend, device, precision, self.threads, diameter, threshold)
         # Once glibc has seen a block this large freed, it keeps a frame's arrays for the next
         # frame. Otherwise it unmaps them, and the page faults cost as much as the preprocessing.
         np.empty(_WARM_BYTES, np.uint8)
-        loaded = selection.load(find_model(model), request)
-        self._backend, self.spec, self.checksum = loaded.backend, loaded.spec, loaded.checksum
-        self.backend, self.device = self._backend.name, self._backend.device
-        self.precision, self.file_bytes = self._backend.precision, loaded.file_bytes
-        # GPU memory is not garbage-collected. At exit the driver may be gone, and frees it itself.
-        self._free = weakref.finalize(self, self._backend.close)
-        self._free.atexit = False
-        self._lanes = threading.Semaphore(self._backend.lanes)
-        self._closing, self._closed = threading.Lock(), False
-        self._whole_frames = self._backend if isinstance(self._backend, FrameBackend) else None
+        self._model = SharedModel(find_model(model), request)
+        loaded = self._model.loaded
+        self.spec, self.checksum, self.file_bytes = loaded.spec, loaded.checksum, loaded.file_bytes
+        self.backend, self.device = loaded.backend.name, loaded.backend.device
+        self.precision = loaded.backend.precision
+        self._takes_frames = isinstance(loaded.backend, FrameBackend)
 
         patch, self.preprocessing = self.spec.network.patch, self.spec.preprocessing
         self.diameter = self.preprocessing.diameter
@@ -155,6 +149,7 @@ class Segmenter:
         return {
             "model": self.spec.name,
             "checksum": self.checksum,
+            "gate_checksum": self._model.gate.checksum,
             "version": __version__,
             "backend": self.backend,
             "device": self.device,
@@ -168,10 +163,10 @@ class Segmenter:
     def _on_device(
         self, frame: np.ndarray, known_fov: np.ndarray | None, clock: _Stopwatch
     ) -> Outcome | None:
-        if self.mode != "dense" or known_fov is not None or self._whole_frames is None:
+        if self.mode != "dense" or known_fov is not None or not self._takes_frames:
             return None
-        with self._lane():
-            outcome = self._whole_frames.segment(frame)
+        with self._model.lane() as backend:
+            outcome = cast(FrameBackend, backend).segment(frame)
         if outcome:
             clock.lap("device")
         return outcome
@@ -180,7 +175,7 @@ class Segmenter:
         self, frame: np.ndarray, known_fov: np.ndarray | None, clock: _Stopwatch
     ) -> Outcome:
         prepared = prepare(frame, self.preprocessing, known_fov)
-        placement, retina = prepared.placement, self._gate.score(prepared.image)
+        placement, retina = prepared.placement, self._model.gate.score(prepared.image)
         clock.lap("preprocessing")
         logits = self.logits(prepared.image)
         clock.lap("network")
@@ -191,8 +186,8 @@ class Segmenter:
         return Outcome(mask, flags, logits, placement)
 
     def _infer(self, batch: np.ndarray) -> np.ndarray:
-        with self._lane():
-            logits = self._backend.infer(batch)
+        with self._model.lane() as backend:
+            logits = backend.infer(batch)
         self._check_finite(logits)
         return logits
 
@@ -200,21 +195,9 @@ class Segmenter:
         if not np.isfinite(logits).all():
             raise BackendError(f"{self.backend} {self.precision} gave output that is not finite")
 
-    @contextmanager
-    def _lane(self) -> Iterator[None]:
-        with self._lanes:
-            if self._closed:
-                raise UsageError("this Segmenter is closed")
-            yield
-
     def close(self) -> None:
         """Wait for the calls under way, then free the model."""
-        with self._closing, ExitStack() as held:
-            if not self._closed:
-                self._closed = True
-                for _ in range(self._backend.lanes):
-                    held.enter_context(self._lanes)
-                self._free()
+        self._model.close()
 
     def __enter__(self) -> "Segmenter":
         return self

@@ -8,13 +8,14 @@ import numpy as np
 from magnet.bundle import Bundle, Reference
 from magnet.errors import ModelError, ParityError
 from magnet.images import StrPath, decode_image
-from magnet.models import find_model
+from magnet.models import find_model, read_gate
 from magnet.runtime.gate import RetinaGate, gate_input
 from magnet.runtime.preprocess import prepare
 from magnet.runtime.segmenter import Segmenter
 from magnet.runtime.verify import hold_to_pytorch
 
 _MOST_DRIFT = 0.04  # mean, in a small working image; another OpenCV gives under a tenth of it
+_SQUARE = 32  # working pixels
 
 
 def check(model: StrPath = "base", **settings: Any) -> dict[str, Any]:
@@ -26,8 +27,8 @@ def check(model: StrPath = "base", **settings: Any) -> dict[str, Any]:
     if folder is None:
         raise ModelError(f"{model} is no bundle; make one with `magnet export`")
     bundle = Bundle(folder)
-    for name in bundle.files:
-        bundle.read(name)
+    bundle.check_files()
+    read_gate(".safetensors")  # a Segmenter checks the gate's other file
     with Segmenter(model, **settings) as segmenter, ThreadPoolExecutor(1) as pool:
         spec, what = bundle.spec, f"{folder} on {segmenter.backend} {segmenter.precision}"
         references = [item for item in bundle.references() if item.mode == segmenter.mode]
@@ -49,5 +50,15 @@ def _check_host_steps(bundle: Bundle, reference: Reference) -> None:
     image = prepare(decode_image(reference.frame), bundle.spec.preprocessing).image
     if np.abs(gate_input(image) - gate_input(reference.image)).mean() > _MOST_DRIFT:
         raise ParityError(f"this machine's OpenCV decodes or enhances {reference.name} wrongly")
-    if reference.name == "sample" and not RetinaGate().score(image) > 0:
-        raise ParityError("this machine's OpenCV does not take the sample for a retina")
+    if reference.name == "sample":
+        _check_gate(image)
+
+
+def _check_gate(sample: np.ndarray) -> None:
+    gate = RetinaGate()
+    if not gate.score(sample) > 0:
+        raise ParityError("the retina gate does not take the sample for a retina on this machine")
+    rows, columns = np.indices(sample.shape) // _SQUARE
+    chessboard = np.asarray((rows + columns) % 2, np.float32)
+    if not gate.score(chessboard) < 0:
+        raise ParityError("the retina gate takes a chessboard for a retina on this machine")

@@ -8,11 +8,12 @@ from torch import Tensor
 
 from magnet.errors import ModelError, UsageError
 from magnet.files import write_whole
+from magnet.models import CHECKPOINT_FILE
 from magnet.network.weights import read_tensors, write_tensors
 from magnet.plots import Series, line_chart, stack_charts
 from magnet.spec import ModelSpec
 
-CHECKPOINT_FILE, CURVES_FILE = "checkpoint.safetensors", "curves.svg"
+CURVES_FILE = "curves.svg"
 
 
 @dataclass

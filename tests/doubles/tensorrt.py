@@ -166,6 +166,10 @@ class IExecutionContext:
             self._engine()._runtime()._logger.log(ILogger.Severity.ERROR, "outside the profile")
         return self._shape is not None
 
+    def get_tensor_shape(self, name):
+        assert name == "logits" and self._shape
+        return (self._shape[0], _state.channels, *self._shape[2:])
+
     def set_tensor_address(self, name, memory):
         self._addresses[name] = memory
         return name in ("image", "frame", "mask", "flags", "logits", "facts")

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from magnet.errors import BackendError, require
+from magnet.runtime import forks
 
 
 def load_driver() -> Any:
@@ -112,12 +113,14 @@ class Gpu:
 
 
 def _device(cu: Any, index: int) -> Any:
+    forks.check_cuda_can_start()
     try:
         _call(cu.cuInit, 0)
     except RuntimeError as error:  # the driver's library is absent
         raise BackendError(
             "no NVIDIA driver is installed; install one, on a machine with a GPU"
         ) from error
+    forks.note_cuda_started()
     count = _call(cu.cuDeviceGetCount)
     if index >= count:
         raise BackendError(f"cuda:{index} was asked for, but there are {count} CUDA devices")

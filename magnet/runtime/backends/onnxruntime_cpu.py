@@ -6,6 +6,7 @@ import numpy as np
 
 from magnet.errors import BackendError
 from magnet.runtime.backends.onnxruntime_api import ort
+from magnet.runtime.backends.protocol import check_logits_shape
 
 
 class OnnxRuntimeBackend:
@@ -22,7 +23,9 @@ class OnnxRuntimeBackend:
         self._input = self._session.get_inputs()[0].name
 
     def infer(self, batch: np.ndarray) -> np.ndarray:
-        return self.outputs(batch)[0]
+        logits = self.outputs(batch)[0]
+        check_logits_shape(logits.shape, batch.shape)
+        return logits
 
     def outputs(self, batch: np.ndarray) -> list[np.ndarray]:
         return list(self._session.run(None, {self._input: batch}))

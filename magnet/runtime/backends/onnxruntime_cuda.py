@@ -6,6 +6,7 @@ import numpy as np
 
 from magnet.errors import BackendError
 from magnet.runtime.backends.onnxruntime_api import ort
+from magnet.runtime.backends.protocol import check_logits_shape
 from magnet.runtime.backends.shapes import Shape, ShapeCache
 
 _PROVIDER = "CUDAExecutionProvider"
@@ -51,6 +52,8 @@ class OnnxRuntimeCudaBackend:
         if session.get_providers()[0] != _PROVIDER:
             raise BackendError("the CUDA provider did not load; check CUDA and cuDNN")
         session.disable_fallback()
+        channels = session.get_outputs()[0].shape[1]
+        check_logits_shape((shape[0], channels, *shape[2:]), shape)
         image, logits = (
             ort.OrtValue.ortvalue_from_shape_and_type(list(shape), np.float32, "cuda", self._index)
             for _ in range(2)

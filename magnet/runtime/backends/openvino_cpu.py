@@ -9,6 +9,7 @@ from magnet.cpu import cpu_flags
 from magnet.errors import BackendError
 from magnet.files import sha256
 from magnet.runtime.backends import cache
+from magnet.runtime.backends.protocol import check_logits_shape
 from magnet.runtime.backends.shapes import Shape, ShapeCache
 
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"  # read at import
@@ -42,6 +43,7 @@ class OpenVinoBackend:
 
     def infer(self, batch: np.ndarray) -> np.ndarray:
         request, logits = self._requests.get(batch.shape), np.empty(batch.shape, np.float32)
+        check_logits_shape(request.get_output_tensor().shape, batch.shape)
         request.set_output_tensor(ov.Tensor(logits, shared_memory=True))  # spares a copy
         request.infer(batch, share_inputs=batch.flags.writeable, share_outputs=True)
         return logits
@@ -56,6 +58,8 @@ class OpenVinoBackend:
 
     def close(self) -> None:
         self._requests.clear()
+        # It keeps idle threads for the next model, which a forked process would wait for in vain.
+        del self._core
 
     def _request(self, shape: Shape) -> ov.InferRequest:
         key = repr((*self._key, shape))

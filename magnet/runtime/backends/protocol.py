@@ -1,9 +1,11 @@
 """What the runtime needs from a backend."""
 
+from collections.abc import Iterable
 from typing import Protocol, runtime_checkable
 
 import numpy as np
 
+from magnet.errors import ModelError
 from magnet.runtime.result import Outcome
 
 
@@ -36,3 +38,12 @@ class FrameBackend(Protocol):
 
     def segment(self, frame: np.ndarray) -> Outcome | None:
         """None where it was not built for this frame's size."""
+
+
+def check_logits_shape(found: Iterable[int], images: tuple[int, ...]) -> None:
+    """Every backend that runs a graph holds its output to this."""
+    if tuple(found) != images:
+        raise ModelError(
+            f"the network gives shape {tuple(found)} for {images}; expected one output channel, "
+            "at the input's size"
+        )

@@ -6,6 +6,8 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 
+from magnet.runtime import forks
+
 
 class TorchBackend:
     name, precision, lanes = "torch", "fp32", 1
@@ -15,6 +17,9 @@ class TorchBackend:
         self._network, self._threads = network.to(self.device), threads
 
     def infer(self, batch: np.ndarray) -> np.ndarray:
+        return forks.call_with_openmp(lambda: self._infer(batch))
+
+    def _infer(self, batch: np.ndarray) -> np.ndarray:
         # cuDNN would round FP32 to TF32 unless told not to.
         exact = torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
         with torch.inference_mode(), exact, _threads(self._threads):

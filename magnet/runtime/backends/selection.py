@@ -1,13 +1,14 @@
 """Delivers the backend that was named, or the fastest one that is right on this machine."""
 
 import platform
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from magnet.bundle import Bundle, graph_file
 from magnet.errors import BackendError, installed, require
 from magnet.files import sha256
 from magnet.models import ModelFiles
+from magnet.runtime import forks
 from magnet.runtime.backends.protocol import Backend, GraphBackend
 from magnet.runtime.options import gpu_index
 from magnet.runtime.tiling import canvas_side
@@ -33,10 +34,13 @@ class Request:
     precision: str
     threads: int
     diameter: int | None = None
+    threshold: float | None = None
 
     def adapt(self, spec: ModelSpec) -> ModelSpec:
         diameter = self.diameter or spec.preprocessing.diameter
-        return replace(spec, preprocessing=replace(spec.preprocessing, diameter=diameter))
+        preprocessing = replace(spec.preprocessing, diameter=diameter)
+        threshold = float(self.threshold or spec.threshold)
+        return replace(spec, preprocessing=preprocessing, threshold=threshold)
 
 
 def load(files: ModelFiles, request: Request) -> Loaded:
@@ -51,9 +55,7 @@ def load(files: ModelFiles, request: Request) -> Loaded:
             on = f"cuda:{gpu_index(device)}" if where == "cuda" else "cpu"
             exact = replace(request, backend=name, device=on, precision=kind)
             try:
-                if name == "torch":
-                    return _load_weights(files.weights, exact)
-                return _load_bundle(bundle, exact)
+                return _load_exactly(files, bundle, exact)
             except BackendError as error:
                 reasons.setdefault(f"{name} on {where}", str(error))
     causes = "".join(f"\n  {option}: {reason}" for option, reason in reasons.items())
@@ -61,6 +63,19 @@ def load(files: ModelFiles, request: Request) -> Loaded:
         f"cannot deliver backend {backend}, device {device}, precision {precision}:"
         + (causes or " no backend offers that combination of device and precision")
     )
+
+
+def _load_exactly(files: ModelFiles, bundle: Bundle | None, request: Request) -> Loaded:
+    on_gpu = request.device != "cpu"
+    if on_gpu:
+        forks.check_cuda_can_start()
+    if request.backend == "torch":
+        loaded = _load_weights(files.weights, request)
+    else:
+        loaded = _load_bundle(bundle, request)
+    if on_gpu:
+        forks.note_cuda_started()
+    return loaded
 
 
 def _choices(bundle: Bundle | None, precision: str) -> list[tuple[str, str, str]]:
@@ -107,7 +122,8 @@ def installed_runtimes() -> list[str]:
 
 
 def _load_bundle(bundle: Bundle | None, request: Request) -> Loaded:
-    name, device, precision, threads, _ = astuple(request)
+    name, device = request.backend, request.device
+    precision, threads = request.precision, request.threads
     if bundle is None:
         raise BackendError("it needs a bundle; make one with `magnet export`")
     backend: Backend
@@ -138,7 +154,7 @@ def _load_weights(weights: Path | None, request: Request) -> Loaded:
     from magnet.network.weights import load_network
 
     where = torch_device(request.device)  # first, as `auto` tries GPUs that may not be there
-    network, spec = load_network(weights)
+    network, spec = forks.call_with_openmp(lambda: load_network(weights))
     spec = request.adapt(spec)
     backend: Backend
     if request.precision == "fp16":

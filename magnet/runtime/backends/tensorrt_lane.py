@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from magnet.runtime.backends.cuda import Gpu
+from magnet.runtime.backends.protocol import check_logits_shape
 from magnet.runtime.backends.shapes import Shape, ShapeCache
 from magnet.runtime.backends.tensorrt_api import DENSE_PROFILE, PATCH_PROFILE, TensorRT
 
@@ -25,6 +26,8 @@ class Launcher:
         check(context.set_optimization_profile_async(profile, stream), "choosing a profile")
         context.set_device_memory(*self._workspace)
         check(context.set_input_shape(next(iter(addresses)), shape), f"taking the shape {shape}")
+        if "image" in addresses:  # a second channel would also overrun the buffer
+            check_logits_shape(context.get_tensor_shape("logits"), shape)
         for name, address in addresses.items():
             check(context.set_tensor_address(name, address), f"binding {name}")
         self.launch()  # the first run does set-up that a capture may not contain
