@@ -83,7 +83,7 @@ def test_dice_floors(data, tmp_path, name, folder, split, count, floor):
         ("cpu.int8.onnx", lambda data: data[:-1], "cpu.int8.onnx is damaged"),
         ("manifest.json", lambda data: data[:200], "manifest.json is damaged"),
         ("manifest.json", lambda data: data.replace(b'"gamma"', b'"g"'), "spec is damaged"),
-        ("manifest.json", lambda data: data.replace(b'n": 2,', b'n": 99,', 1), "upgrade magnet"),
+        ("manifest.json", lambda data: data.replace(b'n": 3,', b'n": 99,', 1), "upgrade magnet"),
     ],
 )
 def test_a_damaged_or_newer_bundle_is_refused_by_name(tmp_path, file, damage, message):
