@@ -3,6 +3,7 @@ import sys
 from dataclasses import replace
 from xml.etree import ElementTree
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -10,6 +11,7 @@ from helpers import dice, magnet, write_set
 
 from magnet import Segmenter
 from magnet.datasets import open_dataset
+from magnet.models import find_model
 from magnet.network.weights import load_network, read_tensors
 from magnet.runtime.on_device.enhance import Enhance
 from magnet.runtime.preprocess import prepare
@@ -22,6 +24,7 @@ from magnet.training.processes import Team
 from magnet.training.recipes import RECIPES
 from magnet.training.sampling import CropSampler, load_square, make_view
 from magnet.training.splitting import split_by_subject
+from magnet.training.validation import Validator
 
 CPU = torch.device("cpu")
 
@@ -92,6 +95,71 @@ def test_training_never_sees_a_test_photograph(data):
 TINY = Options("fast", steps=2, batch=2, diameter=192)
 
 
+def test_a_second_run_into_one_folder_is_refused(labelled, tmp_path):
+    refusals = []
+
+    def start_another(progress):
+        for more in ([], ["--resume"]):
+            refusals.append(magnet("train", labelled, "-o", tmp_path, *more, status=1))
+
+    loop.train([labelled], tmp_path, replace(TINY, steps=1), on_step=start_another)
+    assert ["another run" in output for output in refusals] == [True, True]
+
+
+def test_a_users_curves_and_a_finished_model_are_left_alone(labelled, tmp_path):
+    (tmp_path / "curves.svg").write_text("mine")
+    assert "curves.svg" in magnet("train", labelled, "-o", tmp_path, status=2)
+    spec = loop.train([labelled], tmp_path / "run", TINY)
+    written = (tmp_path / "run" / "model.safetensors").stat().st_ino
+    assert loop.train([labelled], tmp_path / "run", TINY, resume=True).threshold == spec.threshold
+    assert (tmp_path / "run" / "model.safetensors").stat().st_ino == written
+    checkpoint = tmp_path / "run" / "checkpoint.safetensors"
+    assert "training checkpoint" in magnet("export", checkpoint, "-o", tmp_path / "out", status=1)
+    checkpoint.write_bytes(checkpoint.read_bytes()[:-4000] + bytes(4000))
+    assert "damaged" in magnet("train", labelled, "-o", tmp_path / "run", "--resume", status=1)
+
+
+@pytest.mark.parametrize("recipe", ["fast", "paper"])
+def test_data_that_teaches_nothing_is_refused(tmp_path, eye, eye_mask, recipe):
+    for words, photograph, label in (
+        ("labels are empty", eye, eye_mask & False),
+        ("labels are empty", eye, eye_mask | True),
+        ("is 8x8", eye[300:308, 300:308], np.eye(8, dtype=bool) & (np.arange(8) > 0)),
+    ):
+        labelled = write_set(tmp_path / "set", photograph, label, "abc")
+        output = magnet("train", labelled, "-o", tmp_path / "run", "--recipe", recipe, status=1)
+        assert words in output and not (tmp_path / "run").exists()
+
+
+def test_one_empty_label_is_named_and_a_useless_model_is_not_offered(tmp_path, eye, eye_mask):
+    labelled = write_set(tmp_path / "set" / "train", eye, eye_mask, "ab").parent
+    write_set(labelled / "train", eye, eye_mask & False, "c")
+    write_set(labelled / "val", eye, eye_mask, "d")
+    options = ["--recipe", "fast", "--steps", 1, "--diameter", 192]
+    output = magnet("train", labelled, "-o", tmp_path / "run", *options)
+    assert "1 of 3 training labels are empty" in output and "c.png" in output
+    assert "finds few vessels" in output and "magnet export" not in output
+
+
+def test_a_fine_tune_that_gets_worse_keeps_its_start(labelled, tmp_path, fast):
+    options = ["--from", "fast", "--steps", 8, "--batch", 1, "--learning-rate", 1]
+    assert "keeps the weights of fast" in magnet("train", labelled, "-o", tmp_path, *options)
+    tensors, spec = read_tensors(tmp_path / "model.safetensors")
+    torch.testing.assert_close(tensors, read_tensors(find_model("fast").weights)[0], rtol=0, atol=0)
+    assert spec.threshold == fast.spec.threshold
+
+
+@pytest.mark.parametrize(("others", "least"), [(1, 0.4), (4, 0.42)])
+def test_one_photograph_cannot_pull_the_threshold_far(tmp_path, eye, eye_mask, others, least):
+    too_wide = cv2.dilate(eye_mask.view(np.uint8), np.ones((3, 3))) > 0
+    write_set(tmp_path, eye, too_wide, "a")
+    write_set(tmp_path, eye, eye_mask, "bcde"[:others])
+    network, spec = load_network(find_model("fast").weights)
+    held_out, *training = open_dataset(tmp_path).samples
+    validator = Validator({held_out: 1}, training, spec)
+    assert least <= validator.best_threshold(network)[0] < 0.5
+
+
 def test_a_seed_decides_the_weights(labelled, tmp_path):
     heads = []
     for number, seed in enumerate((1, 1, 2)):
@@ -142,8 +210,9 @@ def test_crops_line_up_with_their_labels(tmp_path, eye):
 def test_each_set_gets_its_share_of_the_crops(tmp_path, eye, shares, expected):
     """Only the first set, which has two training photographs against one, has any vessel."""
     small = eye[::4, ::4]
+    stripes = np.indices(small.shape[:2]).sum(0) % 7 == 1
     datasets = [
-        open_dataset(write_set(tmp_path / names, small, np.full(small.shape[:2], drawn), names))
+        open_dataset(write_set(tmp_path / names, small, stripes & drawn, names))
         for names, drawn in (("abc", True), ("de", False))
     ]
     plan = make_plan("run", datasets, Options(shares=shares, diameter=96), None, Team(CPU))

@@ -5,11 +5,21 @@ from typing import Any
 
 import click
 
-from magnet.commands.shared import FOLDER, POSITIVE, device_option, output_option, share_bar
+from magnet.commands.shared import (
+    FOLDER,
+    POSITIVE,
+    device_option,
+    note,
+    note_unused,
+    output_option,
+    share_bar,
+)
 from magnet.errors import require
 from magnet.spec import VARIANTS
 from magnet.training.memory import keep_freed_memory
 from magnet.training.recipes import RECIPES
+
+_LEAST_USEFUL_DICE = 0.3  # marking the whole field scores about 0.2
 
 
 @click.command()
@@ -39,8 +49,11 @@ def train(data: tuple[Path, ...], output: Path, resume: bool, device: str, **set
     from magnet.training.checkpoints import Progress
     from magnet.training.planning import Options
 
+    leads = os.environ.get("RANK", "0") == "0"
+    if leads:
+        note_unused(*data)
     keep_freed_memory()
-    with share_bar(disable=os.environ.get("RANK", "0") != "0") as bar:
+    with share_bar(disable=not leads) as bar:
 
         def show(progress: Progress) -> None:
             dice = progress.validation_dice
@@ -49,13 +62,29 @@ def train(data: tuple[Path, ...], output: Path, resume: bool, device: str, **set
             bar.update(min(progress.done, 1) - bar.n)
 
         spec = loop.train(
-            data, output, Options(**settings), resume=resume, device=device, on_step=show
+            data,
+            output,
+            Options(**settings),
+            resume=resume,
+            device=device,
+            on_step=show,
+            on_note=note,
         )
     if spec is None:
         return
-    if scores := spec.training["progress"]["validations"]:
-        before = f" (before fine-tuning, {scores[0][1]:.4f})" * (scores[0][0] == 0)
-        click.echo(f"validation Dice {scores[-1][1]:.4f} at threshold {spec.threshold}{before}")
+    scores = [dice for _, dice in spec.training["progress"]["validations"]]
+    kept_the_start = spec.training.get("kept_starting_weights", False)
+    if kept_the_start:
+        click.echo(
+            f"validation Dice fell to {scores[-1]:.4f} (before fine-tuning, {scores[0]:.4f}), so "
+            f"the run keeps the weights of {spec.training['started_from']}, which are better"
+        )
+    elif scores:
+        before = f" (before fine-tuning, {scores[0]:.4f})" if spec.training["started_from"] else ""
+        click.echo(f"validation Dice {scores[-1]:.4f} at threshold {spec.threshold}{before}")
     click.echo(f"the weights and learning curves are in {output}")
+    if scores and not kept_the_start and scores[-1] < _LEAST_USEFUL_DICE:
+        click.echo("next: check the labels or train for longer, as this model finds few vessels")
+        return
     run, photographs = shlex.quote(str(output)), shlex.quote(str(data[0]))
     click.echo(f"next: magnet export {run} -o BUNDLE --calib {photographs}")

@@ -1,8 +1,11 @@
 """The training loop."""
 
+import copy
 import math
+import os
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,13 +15,15 @@ from torch.optim.swa_utils import update_bn
 from magnet.datasets import open_dataset
 from magnet.errors import MagnetError, UsageError
 from magnet.images import StrPath
-from magnet.models import WEIGHTS_FILE, find_model
+from magnet.locks import alone_in
+from magnet.models import CHECKPOINT_FILE, WEIGHTS_FILE, find_model
 from magnet.network.model import MAGNet
-from magnet.network.weights import load_network, write_tensors
+from magnet.network.weights import load_network, read_tensors, write_tensors
 from magnet.runtime.options import check_device
 from magnet.spec import WINDOW_CELLS, ModelSpec
 from magnet.training import checkpoints
 from magnet.training.checkpoints import Progress
+from magnet.training.inspection import inspect_samples
 from magnet.training.learner import Learner, best_precision
 from magnet.training.patches import PatchSampler
 from magnet.training.planning import Options, Plan, make_plan
@@ -41,22 +46,21 @@ def train(
     device: str = "auto",
     checkpoint_seconds: float = 60,
     on_step: Callable[[Progress], object] = lambda progress: None,
+    on_note: Callable[[str], object] = lambda note: None,
 ) -> ModelSpec | None:
     """Train on the training parts of `data`, and write the weights into the folder `run`.
 
-    Under torchrun, only the first process calls `on_step` and returns the spec.
+    Under torchrun, only the first process calls `on_step` and `on_note`, and returns the spec.
     """
     check_device(device)
     folder = Path(run)
-    if not resume and any(
-        (folder / n).exists() for n in (checkpoints.CHECKPOINT_FILE, WEIGHTS_FILE)
-    ):
-        raise UsageError(f"{folder} already holds a run; pass --resume, or choose another folder")
     if len({Path(path).resolve() for path in data}) < len(data):
         # Its validation photographs would be trained on.
         raise UsageError("a data set is named twice; to draw more crops from it, use --share")
-    datasets = [open_dataset(path) for path in data]
-    with join_team(device) as team:
+    with join_team(device) as team, alone_in(folder) if team.leads else nullcontext():
+        if team.leads and not resume:
+            _check_unused(folder)
+        datasets = [open_dataset(path) for path in data]
         start, origin = None, None
         if options.start_from is not None:
             start, origin = load_network(find_model(options.start_from).require_weights())
@@ -66,8 +70,12 @@ def train(
         if resume:
             tensors, stored, progress = checkpoints.load(folder)
             plan = _resumed(plan, stored, options, folder, team)
+            if progress.done >= 1 and (folder / WEIGHTS_FILE).exists():
+                return read_tensors(folder / WEIGHTS_FILE)[1] if team.leads else None
+        if team.leads:
+            inspect_samples(plan.training, plan.validation, on_note)
         torch.manual_seed(options.seed)
-        network = start if start and not resume else MAGNet(plan.spec.network)
+        network = copy.deepcopy(start) if start and not resume else MAGNet(plan.spec.network)
         precision = (
             best_precision(team.device) if options.precision == "auto" else options.precision
         )
@@ -75,10 +83,15 @@ def train(
         for name, tensor in tensors.items():
             learner.state[name].copy_(tensor)
         validator = (
-            Validator(plan.validation, plan.spec) if plan.validation and team.leads else None
+            Validator(plan.validation, [*plan.training], plan.spec)
+            if plan.validation and team.leads
+            else None
         )
-        if validator and origin and not resume:
-            progress.validations.append((0, validator.dice(learner.average, origin.threshold)))
+        start_dice = None
+        if validator and start and origin:
+            start_dice = validator.dice(start.to(team.device), origin.threshold)
+            if not resume:
+                progress.validations.append((0, start_dice))
         spec = replace(plan.spec, training=plan.spec.training | {"precision": precision})
 
         def keep(validate: bool) -> ModelSpec:
@@ -105,9 +118,19 @@ def train(
             # would depend on the step at which the run stops.
             draw, count = _batches(plan, progress.steps, team), min(progress.steps, _LAST_BATCHES)
             update_bn((draw() for _ in range(count)), learner.average)
-        final = keep(validate=True)
-        write_tensors(folder / WEIGHTS_FILE, learner.average.state_dict(), final)
+        best, final = learner.average, keep(validate=True)
+        if start and origin and start_dice and start_dice > (progress.validation_dice or 0):
+            record = final.training | {"kept_starting_weights": True}
+            best, final = start, replace(final, threshold=origin.threshold, training=record)
+        write_tensors(folder / WEIGHTS_FILE, best.state_dict(), final)
         return final
+
+
+def _check_unused(folder: Path) -> None:
+    if any(os.path.lexists(folder / name) for name in (CHECKPOINT_FILE, WEIGHTS_FILE)):
+        raise UsageError(f"{folder} already holds a run; pass --resume, or choose another folder")
+    if os.path.lexists(curves := folder / checkpoints.CURVES_FILE):
+        raise UsageError(f"{curves} would be overwritten; move it, or choose another folder")
 
 
 def _resumed(plan: Plan, stored: ModelSpec, options: Options, folder: Path, team: Team) -> Plan:

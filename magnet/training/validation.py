@@ -1,36 +1,52 @@
 """Scores a network on held-out photographs, and picks its threshold there."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
 from torch import nn
 
-from magnet.datasets import Sample
+from magnet.datasets import Sample, spread
 from magnet.runtime.preprocess import prepare
 from magnet.runtime.tiling import dense_logits
 from magnet.spec import ModelSpec
 
 _THRESHOLDS = np.arange(20, 81) / 100
+_EVEN_ODDS = 0.5
+_LEAST_VOTERS = 5  # training photographs make up the number, so that no one photograph decides
+_VOTES_FOR_EVEN_ODDS = 2
 
 
 class Validator:
-    def __init__(self, samples: Mapping[Sample, float], spec: ModelSpec) -> None:
+    def __init__(
+        self, samples: Mapping[Sample, float], training: Sequence[Sample], spec: ModelSpec
+    ) -> None:
+        """`samples` are scored. Some of `training` may join them in choosing the threshold."""
         self._config, self._weights = spec.network, [*samples.values()]
-        loaded = (sample.load() for sample in samples)
+        self._extra_voters = spread(training, max(0, _LEAST_VOTERS - len(samples)))
+        loaded = (sample.load() for sample in (*samples, *self._extra_voters))
         self._cases = [(prepare(rgb, spec.preprocessing), label) for rgb, label in loaded]
 
     def best_threshold(self, network: nn.Module) -> tuple[float, float]:
-        """The threshold with the best Dice, and that Dice."""
+        """The mean of the photographs' best thresholds, drawn towards 0.5, and the Dice there."""
         dice = self._scores(network, _THRESHOLDS)
-        return float(_THRESHOLDS[dice.argmax()]), float(dice.max())
+        has_a_best = dice.max(axis=1) > 0
+        votes = np.where(has_a_best, _THRESHOLDS[dice.argmax(axis=1)], _EVEN_ODDS)
+        weights = [*self._weights, *[1] * len(self._extra_voters), _VOTES_FOR_EVEN_ODDS]
+        wanted = np.average([*votes, _EVEN_ODDS], weights=weights)
+        chosen = np.abs(_THRESHOLDS - wanted).argmin()
+        return float(_THRESHOLDS[chosen]), self._mean(dice[:, chosen])
 
     def dice(self, network: nn.Module, threshold: float) -> float:
-        return float(self._scores(network, np.array([threshold]))[0])
+        return self._mean(self._scores(network, np.array([threshold]))[:, 0])
+
+    def _mean(self, dice: np.ndarray) -> float:
+        """Over the held-out photographs. Pooling pixels would let the largest of them decide."""
+        return float(np.average(dice[: len(self._weights)], weights=self._weights))
 
     @torch.no_grad()
     def _scores(self, network: nn.Module, thresholds: np.ndarray) -> np.ndarray:
-        """Weighted mean Dice. Pooling pixels would let the camera with most of them decide."""
+        """Dice, by photograph and threshold."""
         device = next(network.parameters()).device
         cuts = np.log(thresholds / (1 - thresholds))
 
@@ -47,4 +63,4 @@ class Validator:
             inside = placement.inside()
             shared = above(logits[inside & label[placement.fov.box]])
             scores.append(2 * shared / np.maximum(above(logits[inside]) + label.sum(), 1))
-        return np.asarray(np.average(scores, 0, self._weights))
+        return np.array(scores)
