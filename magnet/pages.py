@@ -1,13 +1,10 @@
 """Tables for the terminal, and the self-contained page that a report is."""
 
-import json
 from base64 import b64encode
 from collections.abc import Iterable
 from html import escape
-from pathlib import Path
+from itertools import compress
 from typing import Any
-
-from magnet.files import write_whole
 
 Table = list[list[str]]  # the first row is the header
 
@@ -16,6 +13,7 @@ body { font: 15px/1.5 system-ui, sans-serif; margin: 2rem auto; max-width: 74rem
 div { overflow-x: auto }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; font-size: 14px }
 th, td { border-bottom: 1px solid #ccc; padding: .2rem 1rem .2rem 0; text-align: left }
+summary { cursor: pointer; font-weight: bold; margin: 1rem 0 .5rem }
 td:first-child { white-space: nowrap }
 figure { display: inline-block; margin: 0 .5rem .8rem 0; vertical-align: top }
 img, svg { max-width: 100%; height: auto }
@@ -47,27 +45,41 @@ def table(rows: Table) -> str:
     return f"<div><table>{''.join(lines)}</table></div>"
 
 
+def folded(summary: str, content: str) -> str:
+    """`content` is HTML, which stays hidden until the reader asks for it."""
+    return f"<details><summary>{escape(summary)}</summary>{content}</details>"
+
+
+def without_empty_columns(rows: Table) -> Table:
+    filled = [any(cells) for _, *cells in zip(*rows, strict=True)]
+    return [list(compress(row, filled)) for row in rows]
+
+
 def picture(png: bytes, caption: str) -> str:
     source, text = f"data:image/png;base64,{b64encode(png).decode()}", escape(caption)
     return f'<figure><img src="{source}" alt="{text}"><figcaption>{text}</figcaption></figure>'
 
 
-def write_report(folder: Path, title: str, report: dict[str, Any], parts: Iterable[str]) -> None:
+def page(title: str, report: dict[str, Any], parts: Iterable[str]) -> bytes:
     """`parts` are HTML from this module or from `plots`, which escape all text."""
     settings = {key: v for key, v in report.items() if isinstance(v, str | int | float)}
-    closing = [heading("Settings"), _facts(settings), heading("Machine"), _facts(report["machine"])]
-    page = (
+    closing = [
+        heading("Settings"),
+        facts_table(settings),
+        heading("Machine"),
+        facts_table(report["machine"]),
+    ]
+    html = (
         f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{escape(title)}</title>'
         f'<meta name="viewport" content="width=device-width"><style>{_STYLE}</style>'
         f"<h1>{escape(title)}</h1>{''.join([*parts, *closing])}</html>\n"
     )
-    write_whole(folder / "report.json", f"{json.dumps(report, indent=1)}\n".encode())
-    write_whole(folder / "report.html", page.encode(errors="replace"))
+    return html.encode(errors="replace")
 
 
 def fact_rows(facts: dict[str, Any]) -> Table:
     return [[key, ", ".join(v) if isinstance(v, list) else str(v)] for key, v in facts.items()]
 
 
-def _facts(facts: dict[str, Any]) -> str:
+def facts_table(facts: dict[str, Any]) -> str:
     return table([[], *fact_rows(facts)])

@@ -57,8 +57,39 @@ def test_without_torch_it_uses_the_bundles_references_and_keeps_a_budget(tmp_pat
     done = without_torch("fast", "-o", tmp_path, *ONE_ROW, "--budget-ms", 1e6)
     assert done.returncode == 0, done.stderr
     assert [row["parity"]["frames"] for row in report(tmp_path)["rows"]] == [4]
+    (row,) = report(tmp_path)["rows"]
+    assert row["samples"] >= 100 and row["parity"]["worst"]["photograph"].startswith("sample")
+    page = (tmp_path / "report.html").read_text()
+    opening, _, rest = page.partition("<h2>")
+    for words in (
+        "passed",
+        "0.98",
+        "1e+06 ms",
+        report(tmp_path)["date"],
+        row["checksum"],
+        "sample",
+    ):
+        assert words in opening
+    assert "x baseline" not in rest and "<details><summary>Rows that did not run" in rest
     done = without_torch("fast", "-o", tmp_path, *ONE_ROW, "--budget-ms", 1e-6)
     assert done.returncode == 1 and "has a p99 of" in done.stderr
+
+
+def test_a_budget_is_inconclusive_without_time_for_enough_samples(tmp_path, monkeypatch):
+    monkeypatch.setattr("magnet.benchmarks.budget._MOST_MILLISECONDS", 1)
+    options = [*ONE_ROW, "--seconds", 0.001, "--budget-ms", 1e6]
+    assert "inconclusive" in magnet("bench", "fast", "-o", tmp_path, *options, status=1)
+
+
+def test_a_copy_of_a_shipped_bundle_meets_pytorch_on_the_test_part(tmp_path, eye, eye_mask):
+    bundle = shutil.copytree(find_model("fast").bundle, tmp_path / "bundle")
+    write_set(tmp_path / "set" / "train", eye, eye_mask, "abc")
+    write_set(tmp_path / "set" / "test", eye, eye_mask, "d")
+    magnet("bench", bundle, "-o", tmp_path, *ONE_ROW, "--images", tmp_path / "set")
+    found = report(tmp_path)
+    assert (found["data"], found["photographs"]) == ("set (test)", ["d.jpg"])
+    parity = found["rows"][0]["parity"]
+    assert (parity["against"], parity["worst"]["photograph"]) == ("PyTorch", "d.jpg")
 
 
 def test_a_wrong_model_and_comparing_nothing_both_fail(tmp_path):

@@ -1,22 +1,26 @@
 """What users stored still opens. The files come from a commit that released each format."""
 
 import io
+import json
 import os
+import shutil
 import subprocess
 import sys
 import tarfile
 from pathlib import Path
 
 import pytest
-from helpers import dice, magnet, write_set
+from helpers import dice, magnet, records, write_set
 
 from magnet import Segmenter, check
-from magnet.network.weights import read_tensors
+from magnet.export.calibration import shipped_table
+from magnet.network.weights import load_network, network_checksum, read_tensors
 
-# By format: the commit, a recipe that has changed since, that run's arguments and its stem stride.
+# By release: the commit, a recipe that has changed since, that run's arguments and its stem stride.
 RELEASES = {
-    1: ("f5a769f", "fast", 'recipe="fast", steps=2', 2),
-    2: ("8e9d8d9", "base", 'Options("base", steps=2, diameter=192)', 1),
+    "0.1.0": ("f5a769f", "fast", 'recipe="fast", steps=2', 2),
+    "0.2.0": ("8e9d8d9", "base", 'Options("base", steps=2, diameter=192)', 1),
+    "0.3.0": ("b6456e2", "base", 'Options("base", steps=2, diameter=192)', 1),
 }
 
 
@@ -36,6 +40,11 @@ def released(release, tmp_path_factory):
     return folder
 
 
+def run_in(released, *arguments):
+    environment = os.environ | {"PYTHONPATH": str(released)}
+    subprocess.run([sys.executable, *arguments], check=True, cwd=released, env=environment)
+
+
 def test_a_bundle_and_its_weights(released, eye):
     bundle = released / "magnet" / "weights" / "fast"
     assert check(bundle, precision="fp32")["parity"]["max_error"] < 1e-4
@@ -51,8 +60,44 @@ from magnet.training.loop import *
 train([{str(labelled)!r}], {str(tmp_path / "run")!r}, {arguments},
       checkpoint_seconds=0, on_step=lambda progress: exit())
 """
-    place = {"cwd": released, "env": os.environ | {"PYTHONPATH": str(released)}}
-    subprocess.run([sys.executable, "-c", code], check=True, **place)
+    run_in(released, "-c", code)
     magnet("train", labelled, "-o", tmp_path / "run", "--recipe", recipe, "--resume")
     spec = read_tensors(tmp_path / "run" / "model.safetensors")[1]
     assert (spec.network.stem_stride, spec.training["progress"]["steps"]) == (stride, 2)
+
+
+def test_an_edited_threshold_is_noticed_without_a_checksum(released, tmp_path):
+    bundle = shutil.copytree(released / "magnet" / "weights" / "fast", tmp_path / "bundle")
+    manifest = json.loads((bundle / "manifest.json").read_text())
+    manifest["spec"]["threshold"] = 0.3
+    (bundle / "manifest.json").write_text(json.dumps(manifest))
+    assert "--threshold" in magnet("check", bundle, status=1)
+
+
+def test_an_output_folder_resumes_and_its_report_is_kept(released, tmp_path, eye, eye_mask):
+    labelled, out = write_set(tmp_path / "set", eye, eye_mask, "ab"), tmp_path / "out"
+    commands = [
+        [command, str(data), "-o", str(out), "--model", "fast"]
+        for command, data in (("segment", labelled / "images"), ("eval", labelled))
+    ]
+    code = (
+        f"from magnet.cli import main\nfor words in {commands}: main(words, standalone_mode=False)"
+    )
+    run_in(released, "-c", code)
+    has_checksums = "outputs_sha256" in records(out)[0]
+    (out / "b.jpg.mask.png").write_text("corrected")
+    page = (out / "report.html").read_bytes()
+    for words in commands:
+        magnet(*words)
+    # Without a checksum, nothing shows that a mask was not corrected too.
+    first = "a.jpg.mask.png" if has_checksums else "a.jpg.2.mask.png"
+    assert [record["mask"] for record in records(out)] == [first, "b.jpg.2.mask.png"]
+    assert (out / "b.jpg.mask.png").read_text() == "corrected"
+    assert (out / "report.2.html").read_bytes() == page
+    assert "2 were already done" in magnet(*commands[0])
+
+
+@pytest.mark.parametrize("release", [RELEASES["0.3.0"]], scope="module")
+def test_a_copy_of_shipped_weights_still_finds_its_int8_table(released):
+    network, spec = load_network(released / "magnet" / "weights" / "fast.safetensors")
+    assert shipped_table(network_checksum(network, spec))["ranges"]

@@ -9,6 +9,7 @@ from magnet.benchmarks.accuracy import REGIONS
 from magnet.benchmarks.scores import METRICS
 from magnet.pages import Table, figure, heading
 from magnet.plots import Series, line_chart
+from magnet.report_files import save_report
 
 _NAMES = [name.replace("_", " ").replace("dice", "Dice").replace("auc", "AUC") for name in METRICS]
 
@@ -24,9 +25,11 @@ def pooled_table(report: dict[str, Any]) -> Table:
     return table
 
 
-def write(folder: Path, report: dict[str, Any]) -> None:
-    subject = f"{report['model']} on {report['dataset']} ({report['split']})"
-    pages.write_report(folder, f"{subject}: Dice {report['dice']:.4f}", report, _page(report))
+def write(folder: Path, report: dict[str, Any]) -> Path | None:
+    """Returns where another report in the folder went, if there was one."""
+    scored = f"{report['model']} on {report['dataset']} ({report['split']})"
+    page = pages.page(f"{scored}: Dice {report['dice']:.4f}", report, _page(report))
+    return save_report(folder, f"eval of {scored}", report, page)
 
 
 def _page(report: dict[str, Any]) -> Iterator[str]:

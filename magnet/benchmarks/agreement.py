@@ -11,6 +11,7 @@ from magnet.centrelines import Centrelines
 from magnet.images import encode_image
 from magnet.metrics import Overlap
 from magnet.parity import compare
+from magnet.runtime.result import LEAST_VESSEL_SHARE
 from magnet.spec import ModelSpec
 
 LEGEND = "Light grey: both. Magenta: lost against PyTorch. Green: added."
@@ -22,13 +23,16 @@ def agreement(
     """The figures, and a PNG of the differences on the photograph that has the most."""
     outputs = iter(logits)
     parity = compare(lambda _: next(outputs), references, precision, spec.threshold)
-    if not references:
+    # A flat frame has next to no vessels, so a few pixels would decide its Dice.
+    photographs = [n for n, item in enumerate(references) if item.image.min() < item.image.max()]
+    if not photographs:
         return asdict(parity), None
     pairs = [
         (found > spec.logit_threshold, reference.probability > spec.threshold)
         for found, reference in zip(logits, references, strict=True)
     ]
-    worst = int(np.argmin([Overlap.of(*pair).dice for pair in pairs]))
+    with_vessels = [n for n in photographs if pairs[n][1].mean() >= LEAST_VESSEL_SHARE]
+    worst = min(with_vessels or photographs, key=lambda n: Overlap.of(*pairs[n]).dice)
     figures = asdict(parity) | {
         "centreline_dice": sum((Centrelines.of(*pair) for pair in pairs), Centrelines()).dice,
         "worst": {"photograph": references[worst].name, "dice": Overlap.of(*pairs[worst]).dice},

@@ -3,23 +3,23 @@
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from datetime import datetime
 from itertools import cycle
 from pathlib import Path
 from typing import Any
 
-from magnet.benchmarks.agreement import agreement
+from magnet.benchmarks import budget
 from magnet.benchmarks.footprint import footprint
 from magnet.benchmarks.lineup import BASELINE, Entry, Lineup, line_up
 from magnet.benchmarks.photographs import Photographs, pooled_dice
 from magnet.benchmarks.rivals import OnnxRival
 from magnet.benchmarks.sweep import sweep as sweep_settings
 from magnet.benchmarks.timing import Contender, Laps, race
-from magnet.bundle import Bundle, Reference
+from magnet.benchmarks.truth import STORED_OUTPUTS, find_truths, parity_of, weights_of
 from magnet.images import StrPath, read_image
-from magnet.metrics import sigmoid
-from magnet.models import SHIPPED, find_model
+from magnet.models import SHIPPED
 from magnet.runtime.machine import describe_machine
-from magnet.runtime.preprocess import prepare
+from magnet.runtime.result import Result
 
 Row = dict[str, Any]
 
@@ -43,15 +43,22 @@ def bench(
     rivals: Sequence[Contender] = (),
     sweep: bool = False,
     budget_ms: float | None = None,
+    weights: StrPath | None = None,
     on_stage: Callable[[str], None] = lambda stage: None,
     **settings: Any,
 ) -> Measured:
-    """`settings` are `Segmenter`'s options. `against` and `rivals` join the same race."""
+    """`settings` are `Segmenter`'s options. `against` and `rivals` join the same race.
+
+    `weights` are those that a bundle was exported from, for PyTorch to run beside it.
+    """
     photographs = Photographs.pick(images, count)
     frames, paths = photographs.frames, cycle(photographs.paths)
     with ExitStack() as stack:
         on_stage("loading and warming up")
-        lineups = [line_up(stack, settings | {"model": model}) for model in models]
+        lineups = [
+            line_up(stack, settings | {"model": model}, weights_of(model, weights))
+            for model in models
+        ]
         threads = lineups[0].deployed.segmenter.threads
         others = {Contender(c.name, c.segment): Row() for c in rivals}
         for path in against:
@@ -71,6 +78,11 @@ def bench(
             [*ours, *others, decode], frames, seconds, lambda done: on_stage(f"timing: {done:.0%}")
         )
         own_laps = {entry: laps[c.name] for entry, c in zip(entries, ours, strict=True)}
+        if budget_ms is not None:
+            on_stage("sampling for the budget")
+            for lineup in lineups:
+                deployed = Contender("deployed", lineup.deployed.segmenter.segment)
+                budget.sample_enough(own_laps[lineup.deployed], deployed, frames, budget_ms)
         rows: list[Row] = []
         pictures: dict[str, bytes] = {}
         for lineup in lineups:
@@ -85,7 +97,10 @@ def bench(
     report = {
         "passed": not failures,
         "failures": failures,
-        "notes": _int8_notes(rows),
+        "notes": [*_int8_notes(rows), *_unchecked_notes(rows, photographs)],
+        "date": datetime.now().astimezone().isoformat(timespec="seconds"),
+        "data": photographs.source,
+        "photographs": [path.name for path in photographs.paths],
         "threads": threads,
         "budget_ms": budget_ms,
         "frames": [f"{frame.shape[1]}x{frame.shape[0]}" for frame in frames],
@@ -110,7 +125,7 @@ def _rows(
     photographs: Photographs,
     on_stage: Callable[[str], None],
 ) -> tuple[list[Row], dict[str, bytes]]:
-    truths = {entry.segmenter.mode: laps[entry] for entry in lineup.entries if entry.is_truth}
+    truths = find_truths(lineup, laps, photographs)
     baseline = next((laps[e].summary()["p50_ms"] for e in lineup.entries if e.name == BASELINE), 0)
     rows, drawings = [], []
     for entry in lineup.entries:
@@ -120,18 +135,17 @@ def _rows(
             k: v for k, v in decode.summary().items() if k.endswith("_ms")
         }
         truth = truths.get(segmenter.mode)
-        parity, drawing = _parity(entry, laps[entry], truth, photographs)
+        parity, drawing = parity_of(entry, laps[entry], truth, photographs)
         # Patches are timed above; without overlap, the new process is done nine times sooner.
         lean = entry.settings | {"stride": segmenter.spec.network.patch}
         row = {"name": entry.name, "deployed": entry is lineup.deployed, **segmenter.describe()}
         row |= timing | footprint(photographs.paths[0], lean) | {"parity": parity}
         row |= {"file_bytes": segmenter.file_bytes, "speedup": baseline / row["p50_ms"] or None}
         if photographs.labels:
-            row["label_dice"] = _label_dice(laps[entry], photographs.labels)
+            row["label_dice"] = _label_dice(laps[entry].results, photographs.labels)
             if truth:
-                row["label_dice_change"] = row["label_dice"] - _label_dice(
-                    truth, photographs.labels
-                )
+                expected = _label_dice(truth.results, photographs.labels)
+                row["label_dice_change"] = row["label_dice"] - expected
         rows.append(row)
         if drawing and parity:
             worst = parity["worst"]
@@ -142,32 +156,8 @@ def _rows(
     return rows, {caption: png for _, caption, png in sorted(drawings)[:1]}
 
 
-def _parity(
-    entry: Entry, laps: Laps, truth: Laps | None, photographs: Photographs
-) -> tuple[Row | None, bytes | None]:
-    segmenter, spec = entry.segmenter, entry.segmenter.spec
-    if entry.is_truth:
-        return None, None
-    if truth:
-        images = [prepare(frame, spec.preprocessing).image for frame in photographs.frames]
-        references = [
-            Reference(path.name, image, sigmoid(result.logits))
-            for path, image, result in zip(photographs.paths, images, truth.results, strict=True)
-        ]
-        logits = [result.logits for result in laps.results]
-        if "device" in laps.stages[0]:  # it made its own working image, which is not this one
-            logits = [segmenter.logits(image) for image in images]
-    else:
-        bundle = find_model(entry.settings["model"]).bundle
-        stored = Bundle(bundle).references() if bundle else ()
-        references = [item for item in stored if item.mode == segmenter.mode]
-        logits = [segmenter.logits(item.image, spec.network.patch) for item in references]
-    figures, drawing = agreement(references, logits, segmenter.precision, spec)
-    return figures | {"against": "PyTorch" if truth else "the bundle's reference outputs"}, drawing
-
-
-def _label_dice(laps: Laps, labels: list[Any]) -> float:
-    return pooled_dice([result.mask for result in laps.results], labels)
+def _label_dice(results: list[Result], labels: list[Any]) -> float:
+    return pooled_dice([result.mask for result in results], labels)
 
 
 def _failures(rows: list[Row], budget_ms: float | None) -> list[str]:
@@ -176,8 +166,8 @@ def _failures(rows: list[Row], budget_ms: float | None) -> list[str]:
         name = f"{row['model']} {row['name']}"
         if row["parity"] and row["parity"]["failure"]:
             failures.append(f"{name} is beyond tolerance: {row['parity']['failure']}")
-        if row["deployed"] and budget_ms is not None and row["p99_ms"] > budget_ms:
-            failures.append(f"{name} has a p99 of {row['p99_ms']:.1f} ms, over {budget_ms:g} ms")
+        if row["deployed"] and budget_ms is not None and (fault := budget.fault(row, budget_ms)):
+            failures.append(f"{name} {fault}")
     if not any(row["parity"] for row in rows):
         failures.append("nothing was compared with PyTorch; time a bundle too")
     return failures
@@ -191,4 +181,14 @@ def _int8_notes(rows: list[Row]) -> list[str]:
         if int8["precision"] == "int8" != other["precision"]
         and all(int8[key] == other[key] for key in ("checksum", "backend", "device", "mode"))
         and int8["p50_ms"] > _CLEARLY_FASTER * other["p50_ms"]
+    ]
+
+
+def _unchecked_notes(rows: list[Row], photographs: Photographs) -> list[str]:
+    return [
+        f"parity of {row['model']} is not from {photographs.source}, as the bundle has no FP32 "
+        "network; pass --weights, with torch installed"
+        for row in rows
+        if row["deployed"] and row["parity"] and not photographs.is_sample
+        if row["parity"]["against"] == STORED_OUTPUTS
     ]

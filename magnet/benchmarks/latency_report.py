@@ -6,17 +6,20 @@ from typing import Any
 
 from magnet import pages
 from magnet.benchmarks.agreement import LEGEND
+from magnet.benchmarks.budget import LEAST_SAMPLES
 from magnet.benchmarks.latency import Measured, Row
 from magnet.benchmarks.timing import RANKS
-from magnet.pages import Table, figure, heading, paragraph
+from magnet.pages import Table, figure, heading, paragraph, without_empty_columns
+from magnet.parity import MAX_FP32_ERROR, MIN_DICE
 from magnet.plots import Series, bar_chart, line_chart
+from magnet.report_files import save_report
 
 _STAGES = ("decode", "preprocessing", "network", "postprocessing", "device")
 
 
 def as_text(report: dict[str, Any]) -> str:
     tables = [_latency(report), _stages(report), _parity(report), _sweep(report)]
-    blocks = [pages.as_text(table) for table in tables if len(table) > 1]
+    blocks = [pages.as_text(without_empty_columns(table)) for table in tables if len(table) > 1]
     lines = [*_against(report), *report["notes"]]
     if report["unavailable"]:
         lines.append(
@@ -25,14 +28,48 @@ def as_text(report: dict[str, Any]) -> str:
     return "\n\n".join([*blocks, "\n".join(lines)]).strip()
 
 
-def write(folder: Path, measured: Measured) -> None:
-    verdict = "passed" if measured.report["passed"] else "FAILED"
-    pages.write_report(folder, f"magnet bench: {verdict}", measured.report, _page(measured))
+def write(folder: Path, measured: Measured) -> Path | None:
+    """Returns where another report in the folder went, if there was one."""
+    report = measured.report
+    verdict = "passed" if report["passed"] else "FAILED"
+    page = pages.page(f"magnet bench: {verdict}", report, _page(measured))
+    models = ", ".join(row["model"] for row in report["rows"] if row["deployed"])
+    return save_report(folder, f"bench of {models} on {report['data']}", report, page)
+
+
+def _terms(report: dict[str, Any]) -> dict[str, str]:
+    """What was judged, by which criteria, on what and when."""
+    compared = [row for row in report["rows"] if row["parity"]]
+    precisions = sorted({row["precision"] for row in compared})
+    limits = [f"mask Dice of {MIN_DICE[name]} or more in {name}" for name in precisions]
+    if "fp32" in precisions:
+        limits.append(f"fp32 probabilities within {MAX_FP32_ERROR:g}")
+    terms = {"Parity required": "; ".join(limits) or "nothing was compared"}
+    terms["Budget"] = "none was set, so speed is not judged"
+    deployed = [row for row in report["rows"] if row["deployed"]]
+    if report["budget_ms"] is not None:
+        measured = "; ".join(
+            f"{row['model']} {row['name']} took {row['p99_ms']:.1f} ms over {row['samples']}"
+            for row in deployed
+        )
+        required = f"p99 of {report['budget_ms']:g} ms, over {LEAST_SAMPLES} samples or more"
+        terms["Budget"] = f"{required}: {measured}"
+    terms["Date"] = report["date"]
+    terms |= {f"Model {row['model']}": f"SHA-256 {row['checksum']}" for row in deployed}
+    terms["Data"] = f"{report['data']}: {', '.join(report['photographs'])}"
+    terms["Processor"] = report["machine"]["cpu"]
+    return terms
+
+
+def _table(rows: Table) -> str:
+    return pages.table(without_empty_columns(rows))
 
 
 def _page(measured: Measured) -> Iterator[str]:
     report = measured.report
-    yield from map(paragraph, [*report["failures"], *_against(report), *report["notes"]])
+    yield from map(paragraph, report["failures"])
+    yield pages.facts_table(_terms(report))
+    yield from map(paragraph, [*_against(report), *report["notes"]])
     yield heading("Frame in memory to full-size mask")
     yield paragraph(
         f"Frames of {', '.join(report['frames'])} px on {report['threads']} threads, warmed up and "
@@ -40,7 +77,7 @@ def _page(measured: Measured) -> Iterator[str]:
         "needs about 100 samples to tell p99 from the maximum. Cold start is a new process to its "
         "first mask; it and peak memory are measured without overlap in patch mode."
     )
-    yield pages.table(_latency(report))
+    yield _table(_latency(report))
     yield heading("Where the time goes")
     yield paragraph("Decoding a file comes on top of the latency above.")
     stages = _timed_stages(report)
@@ -51,10 +88,11 @@ def _page(measured: Measured) -> Iterator[str]:
             if (row["model"], row["mode"]) == group
         ]
         yield bar_chart(bars, stages, "median ms")
-    yield pages.table(_stages(report))
+    yield _table(_stages(report))
     yield heading("Parity with PyTorch")
-    yield pages.table(_parity(report))
-    yield paragraph(f"Each model's worst photograph, at the working scale. {LEGEND}")
+    yield _table(_parity(report))
+    if measured.pictures:
+        yield paragraph(f"Each model's worst photograph, at the working scale. {LEGEND}")
     yield from (pages.picture(png, caption) for caption, png in measured.pictures.items())
     if report["sweep"]:
         yield heading("Latency against Dice")
@@ -64,9 +102,11 @@ def _page(measured: Measured) -> Iterator[str]:
             curves.setdefault(name, []).append((row["p50_ms"], row["dice"]))
         table = _sweep(report)
         yield line_chart([Series(*item) for item in curves.items()], "ms", table[0][-1], log_x=True)
-        yield pages.table(table)
-    yield heading("Not run")
-    yield pages.table([["", "reason"], *([_label(r), r["reason"]] for r in report["unavailable"])])
+        yield _table(table)
+    if missing := [[_label(row), row["reason"]] for row in report["unavailable"]]:
+        yield pages.folded(
+            f"Rows that did not run: {len(missing)}", _table([["", "reason"], *missing])
+        )
 
 
 def _timed_stages(report: dict[str, Any]) -> list[str]:

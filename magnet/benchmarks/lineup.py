@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ class Entry:
     settings: dict[str, Any]  # what opens the same in another process
 
     @property
-    def is_truth(self) -> bool:
+    def is_pytorch(self) -> bool:
         return (self.segmenter.backend, self.segmenter.precision) == ("torch", "fp32")
 
     def warm(self, frames: list[np.ndarray]) -> None:
@@ -39,18 +40,24 @@ class Lineup:
     missing: dict[str, str] = field(default_factory=dict)  # reasons, by name
 
 
-def line_up(stack: ExitStack, settings: dict[str, Any]) -> Lineup:
-    """A named backend, precision or mode narrows it. PyTorch in FP32 always joins, as the truth."""
+def line_up(stack: ExitStack, settings: dict[str, Any], weights: Path | None) -> Lineup:
+    """A named backend, precision or mode narrows it. PyTorch in FP32 joins if it has `weights`."""
     modes = _narrow(options.MODES, settings.get("mode"))
     deployed = _enter(stack, settings | {"mode": modes[0]})
     backends = _narrow(options.BACKENDS, settings.get("backend"))
     pairs = [*product(backends, _narrow(options.PRECISIONS, settings.get("precision")))]
     lineup, chosen = Lineup(deployed), deployed.settings
+    # A bundle may have been exported with another threshold than that of its weights.
+    from_weights = {"model": weights, "threshold": deployed.segmenter.spec.threshold}
     for mode, (backend, precision) in product(modes, dict.fromkeys([*pairs, ("torch", "fp32")])):
         exact = {"backend": backend, "precision": precision, "mode": mode}
+        if exact.items() <= chosen.items():
+            lineup.entries.append(deployed)
+            continue
+        if backend == "torch" and weights:
+            exact |= from_weights
         try:
-            same = exact.items() <= chosen.items()
-            lineup.entries.append(deployed if same else _enter(stack, settings | exact))
+            lineup.entries.append(_enter(stack, settings | exact))
         except BackendError as error:
             lineup.missing.setdefault(f"{backend} {precision}", brief(error))
     return lineup

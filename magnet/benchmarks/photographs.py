@@ -13,19 +13,28 @@ from magnet.models import SAMPLE
 
 @dataclass(frozen=True)
 class Photographs:
+    source: str  # for a reader: the folder or set, and its part
     paths: list[Path]
     frames: list[np.ndarray]
     labels: list[np.ndarray] | None = None
 
+    @property
+    def is_sample(self) -> bool:
+        return self.paths == [SAMPLE]
+
     @classmethod
     def pick(cls, folder: Path | None, most: int) -> "Photographs":
-        """Spread evenly over a folder, with labels if it is a labelled set; or the sample."""
-        if folder and (dataset := find_dataset(folder)):
-            samples = spread(dataset.samples, most)
+        """Spread evenly over a folder or a labelled set's test part; or the sample."""
+        if folder is None:
+            return cls("the sample", [SAMPLE], [read_image(SAMPLE)])
+        if dataset := find_dataset(folder):
+            split = dataset.scored_split
+            samples = spread(dataset.part(split), most)
             frames, labels = zip(*(sample.load() for sample in samples), strict=True)
-            return cls([sample.image for sample in samples], list(frames), list(labels))
-        paths = spread(photographs_in(folder, "all"), most) if folder else [SAMPLE]
-        return cls(paths, [read_image(path) for path in paths])
+            paths = [sample.image for sample in samples]
+            return cls(f"{dataset.name} ({split})", paths, list(frames), list(labels))
+        paths = spread(photographs_in(folder, "all"), most)
+        return cls(folder.resolve().name, paths, [read_image(path) for path in paths])
 
 
 def pooled_dice(masks: list[np.ndarray], others: list[np.ndarray]) -> float:

@@ -29,6 +29,16 @@ class Laps:
     stages: list[dict[str, float]] = field(default_factory=list)  # where results report them
     results: list[Any] = field(default_factory=list)  # the first for each frame
 
+    def run(self, contender: Contender, frames: Sequence[Any]) -> None:
+        """Time one pass over the frames."""
+        for frame in frames:
+            start = time.perf_counter()
+            result = contender.segment(frame)
+            self.milliseconds.append(1000 * (time.perf_counter() - start))
+            self.stages.append(getattr(result, "milliseconds", {}))
+            if len(self.results) < len(frames):
+                self.results.append(result)
+
     def summary(self) -> dict[str, Any]:
         names = self.stages[0] if self.stages else ()
         return {
@@ -59,13 +69,7 @@ def race(
         time.sleep(_SETTLE)
         record, began = laps[runner.name], time.perf_counter()
         while not record.results or time.perf_counter() - began < min(_TURN, share):
-            for frame in frames:
-                start = time.perf_counter()
-                result = runner.segment(frame)
-                record.milliseconds.append(1000 * (time.perf_counter() - start))
-                record.stages.append(getattr(result, "milliseconds", {}))
-                if len(record.results) < len(frames):
-                    record.results.append(result)
+            record.run(runner, frames)
         spent[runner.name] += time.perf_counter() - began
         on_turn(sum(min(taken, share) for taken in spent.values()) / seconds)
     return laps

@@ -3,9 +3,18 @@ from typing import Any
 
 import click
 
-from magnet.commands.shared import FOLDER, POSITIVE, bar, output_option, runtime_options
+from magnet.commands.shared import (
+    FOLDER,
+    POSITIVE,
+    bar,
+    note_moved_report,
+    note_unused,
+    output_option,
+    runtime_options,
+)
 from magnet.errors import MagnetError
 from magnet.models import SHIPPED
+from magnet.report_files import earlier_report
 
 
 @click.command()
@@ -22,11 +31,16 @@ from magnet.models import SHIPPED
 )  # fmt: skip
 @click.option("--sweep", is_flag=True, help="Also trade latency for Dice, by diameter and stride.")
 @click.option("--budget-ms", type=POSITIVE, help="Fail if the deployed row's p99 is above this.")
+@click.option(
+    "--weights", metavar="RUN", help="What a bundle was exported from, for PyTorch to run."
+)
 @runtime_options(model=None, mode=None)
 def bench(named: str | None, model: str | None, output: Path, **settings: Any) -> None:
     """Time each backend, precision and mode of MODEL, or of both shipped ones, and check it."""
     from magnet.benchmarks import latency, latency_report
 
+    earlier_report(output)  # raises before the work, if a file is in the way
+    note_unused(settings["images"])
     models = [chosen] if (chosen := named or model) else list(SHIPPED)
     with bar(bar_format="{elapsed} {desc}", leave=False) as line:
 
@@ -35,7 +49,7 @@ def bench(named: str | None, model: str | None, output: Path, **settings: Any) -
             line.update()
 
         measured = latency.bench(models, on_stage=show, **settings)
-    latency_report.write(output, measured)
+    note_moved_report(latency_report.write(output, measured))
     click.echo(f"{latency_report.as_text(measured.report)}\nthe report is in {output}")
     if failures := measured.report["failures"]:
         raise MagnetError("\n".join(failures))

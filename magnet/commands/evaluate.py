@@ -3,7 +3,16 @@ from typing import Any
 
 import click
 
-from magnet.commands.shared import FOLDER, bar, output_option, runtime_options, what_ran
+from magnet.commands.shared import (
+    FOLDER,
+    bar,
+    note_moved_report,
+    note_unused,
+    output_option,
+    runtime_options,
+    what_ran,
+)
+from magnet.report_files import earlier_report
 from magnet.runtime.segmenter import Segmenter
 
 
@@ -11,8 +20,8 @@ from magnet.runtime.segmenter import Segmenter
 @click.argument("data", type=FOLDER)
 @output_option
 @click.option(
-    "--split", type=click.Choice(["test", "train", "all"]),
-    help="[default: test, or all in a set without a split]",
+    "--split", type=click.Choice(["test", "validation", "train", "all"]),
+    help="The part to score.  [default: test, or else validation, or else all]",
 )  # fmt: skip
 @runtime_options()
 def evaluate(data: Path, output: Path, split: str | None, **settings: Any) -> None:
@@ -21,13 +30,15 @@ def evaluate(data: Path, output: Path, split: str | None, **settings: Any) -> No
     from magnet.datasets import open_dataset
     from magnet.pages import as_text
 
+    earlier_report(output)  # raises before the work, if a file is in the way
     dataset = open_dataset(data)
-    split = split or ("test" if dataset.has_split else "all")
+    note_unused(data)
+    split = split or dataset.scored_split
     samples = dataset.part(split)
     with Segmenter(**settings) as segmenter:
         scores = accuracy.evaluate(segmenter, bar(samples, unit="photo"))
     report = {"dataset": dataset.name, "split": split, **scores}
-    accuracy_report.write(output, report)
+    note_moved_report(accuracy_report.write(output, report))
     click.echo(as_text(accuracy_report.pooled_table(report)))
     click.echo(
         f"Dice {report['dice']:.4f} on {len(samples)} photographs of {dataset.name} ({split}), "

@@ -3,8 +3,17 @@ from typing import Any
 
 import click
 
-from magnet.commands.shared import FOLDER, device_option, output_option, share_bar
+from magnet.commands.shared import (
+    FOLDER,
+    device_option,
+    note_moved_report,
+    note_unused,
+    output_option,
+    share_bar,
+)
 from magnet.errors import require
+from magnet.locks import alone_in
+from magnet.report_files import earlier_report
 from magnet.runtime.options import MODES
 from magnet.spec import VARIANTS
 from magnet.training.memory import keep_freed_memory
@@ -33,13 +42,17 @@ def study(data: tuple[Path, ...], output: Path, **settings: Any) -> None:
 
     keep_freed_memory()
     plan = Study(data, output, **settings)
-    for number, run in enumerate(plan.runs, 1):
-        name = f"{number}/{len(plan.runs)} {run.dataset.name} {run.folder.name} "
-        with share_bar(desc=name) as bar:
-            worked = plan.finish(run, lambda done: bar.update(min(done, 1) - bar.n))
-            bar.update(1 - bar.n)
-        if worked and number < len(plan.runs):
-            report.write(plan)
-    for title, table in report.write(plan).items():
+    note_unused(*data)
+    with alone_in(output):
+        earlier_report(output)  # raises before the work, if a file is in the way
+        for number, run in enumerate(plan.runs, 1):
+            name = f"{number}/{len(plan.runs)} {run.dataset.name} {run.folder.name} "
+            with share_bar(desc=name) as bar:
+                worked = plan.finish(run, lambda done: bar.update(min(done, 1) - bar.n))
+                bar.update(1 - bar.n)
+            if worked and number < len(plan.runs):
+                report.write(plan, note_moved_report)
+        tables = report.write(plan, note_moved_report)
+    for title, table in tables.items():
         click.echo(f"\n{title}\n{as_text(table)}")
     click.echo(f"\n{plan.patches:,} patches for each network; the report is in {output}")

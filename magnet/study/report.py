@@ -1,12 +1,14 @@
 """The paper's tables, curves and pictures, with its figures beside ours."""
 
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from magnet import pages
 from magnet.pages import Table, figure, heading, paragraph
 from magnet.plots import Series, line_chart
+from magnet.report_files import save_report
 from magnet.runtime.machine import describe_machine
 from magnet.study import published
 from magnet.study.pictures import side_by_side
@@ -26,8 +28,11 @@ _SHOWN_FALSE_RATE = 0.2  # the curves differ only in this corner
 _T = {2: 12.71, 3: 4.30, 4: 3.18, 5: 2.78}
 
 
-def write(study: Study) -> dict[str, Table]:
-    """Report the runs that are finished, and return the tables."""
+def write(study: Study, on_moved: Callable[[Path | None], None]) -> dict[str, Table]:
+    """Report the runs that are finished, and return the tables.
+
+    `on_moved` is told where another report in the folder went, if there was one.
+    """
     records = [
         {"dataset": run.dataset.name, "variant": run.variant, "seed": run.seed, **scores}
         for run in study.runs
@@ -50,7 +55,8 @@ def write(study: Study) -> dict[str, Table]:
         "tables": tables,
         "runs": records,
     }
-    pages.write_report(study.folder, "MAG-Net study", report, _page(study, report))
+    page = pages.page("MAG-Net study", report, _page(study, report))
+    on_moved(save_report(study.folder, f"study of {', '.join(names)}", report, page))
     return tables
 
 
