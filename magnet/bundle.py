@@ -10,9 +10,9 @@ import cv2
 import numpy as np
 
 from magnet.errors import BackendError, ModelError
-from magnet.files import SEAL, seal_holds, sha256
+from magnet.files import seal_holds, sha256
 from magnet.models import MANIFEST_FILE
-from magnet.spec import FIRST_SEALED_FORMAT, ModelSpec, check_format
+from magnet.spec import ModelSpec, check_format, must_be_sealed
 
 BUNDLE_FORMAT = 3
 CPU_INT8_FILE = "cpu.int8.onnx"
@@ -33,6 +33,10 @@ class Reference:
     probability: np.ndarray
     mode: str = "dense"  # or "patch": patches side by side, without overlap
     frame: bytes = b""  # the file that the working image was made from
+
+    @property
+    def is_flat(self) -> bool:
+        return bool(self.image.min() == self.image.max())
 
 
 @dataclass(frozen=True)
@@ -77,8 +81,7 @@ class Bundle:
             raise ModelError(f"{path} lists a file outside the bundle")
         self.checksum = sha256(text)  # the manifest holds the checksum of every other file
         self._graphs = {name: self.read(name) for name in self.files if name.endswith(".onnx")}
-        has_seal = SEAL in manifest or manifest["format_version"] >= FIRST_SEALED_FORMAT
-        if not (seal_holds(manifest) if has_seal else self._spec_is_the_graphs()):
+        if not (seal_holds(manifest) if must_be_sealed(manifest) else self._spec_is_the_graphs()):
             raise ModelError(
                 f"{path} is damaged or edited; restore it or export again. For another threshold "
                 "or diameter, pass --threshold or --diameter"

@@ -6,7 +6,15 @@ import cv2
 import numpy as np
 
 from magnet.errors import InputError
-from magnet.images import as_frame, decode_samples, naming, read_file, read_image, to_rgb
+from magnet.images import (
+    as_frame,
+    brightest_channel,
+    decode_samples,
+    naming,
+    read_file,
+    read_image,
+    to_rgb,
+)
 
 _MOST_VESSEL = 1 / 3  # of a picture; the densest public labels cover an eighth
 _LARGEST_CLASS_NUMBER = 15
@@ -34,18 +42,18 @@ def read_label(path: Path) -> np.ndarray:
 
 def read_fov_mask(path: Path) -> np.ndarray:
     """True inside the field of view."""
-    levels = _strongest_channel(read_image(path))
+    levels = brightest_channel(read_image(path))
     return levels > levels.max() // 2
 
 
 def _ink(samples: np.ndarray) -> np.ndarray:
     """How far each pixel is from the background, which is the commonest colour."""
-    planes = to_rgb(as_frame(samples))
     has_alpha = samples.ndim == 3 and samples.shape[2] == 4
     if has_alpha and not _commonest(samples[..., 3:]).any() and samples[..., 3].any():
         return as_frame(samples[..., 3])  # strokes on a clear layer
+    planes = to_rgb(as_frame(samples))
     background = np.broadcast_to(_commonest(planes), planes.shape)
-    return _strongest_channel(cv2.absdiff(planes, np.ascontiguousarray(background)))
+    return brightest_channel(cv2.absdiff(planes, np.ascontiguousarray(background)))
 
 
 def _commonest(planes: np.ndarray) -> np.ndarray:
@@ -73,8 +81,3 @@ def _weakest_class(ink: np.ndarray) -> int:
     classes = np.flatnonzero(counts >= least)
     is_distinct = len(classes) > 0 and classes[0] < _FAINT * strongest
     return int(classes[0]) if is_distinct else strongest
-
-
-def _strongest_channel(planes: np.ndarray) -> np.ndarray:
-    red, green, blue = cv2.split(planes)
-    return cv2.max(cv2.max(red, green), blue)

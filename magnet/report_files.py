@@ -2,6 +2,7 @@
 
 import json
 from itertools import count
+from os.path import lexists
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ JSON_FILE, PAGE_FILE = "report.json", "report.html"
 
 def earlier_report(folder: Path) -> dict[str, Any] | None:
     """The report that `folder` holds. Raises if either name belongs to a user's own work."""
-    present = [path for name in (JSON_FILE, PAGE_FILE) if _exists(path := folder / name)]
+    present = [path for name in (JSON_FILE, PAGE_FILE) if lexists(path := folder / name)]
     if not present:
         return None
     report = _as_written(folder)
@@ -54,12 +55,8 @@ def _as_written(folder: Path) -> dict[str, Any] | None:
 def _move_aside(folder: Path) -> Path:
     suffixes = (".json", ".html")
     stems = (f"report.{number}" for number in count(2))
-    stem = next(s for s in stems if not any(_exists(folder / (s + end)) for end in suffixes))
+    stem = next(s for s in stems if not any(lexists(folder / (s + end)) for end in suffixes))
     for suffix in suffixes:
         if (path := folder / f"report{suffix}").exists():
             path.rename(folder / (stem + suffix))
     return folder / f"{stem}.html"
-
-
-def _exists(path: Path) -> bool:
-    return path.is_symlink() or path.exists()

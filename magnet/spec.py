@@ -5,9 +5,10 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from magnet.errors import ModelError
+from magnet.files import SEAL
 
 FORMAT_VERSION = 3
-FIRST_SEALED_FORMAT = 3  # of weights and of bundles; earlier ones have no checksum of their own
+_FIRST_SEALED_FORMAT = 3  # of weights and of bundles; earlier ones have no checksum of their own
 MIN_DIAMETER, MAX_DIAMETER = 96, 4096
 WINDOW_CELLS = 3  # channel attention pools over this many cells a side
 
@@ -122,3 +123,8 @@ def check_format(version: int, newest: int, source: object) -> None:
         raise ModelError(
             f"{source} has format {version}, and this release reads up to {newest}; upgrade magnet"
         )
+
+
+def must_be_sealed(stored: dict[str, Any]) -> bool:
+    """Of a manifest or a weights file's spec. Losing the seal alone does not make one old."""
+    return SEAL in stored or stored["format_version"] >= _FIRST_SEALED_FORMAT

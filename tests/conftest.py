@@ -34,6 +34,12 @@ def eye():
     return frame
 
 
+@pytest.fixture(scope="module")
+def photo(eye):
+    """Wider than it is high, so that a turn shows."""
+    return eye[60:-60:2, ::2].copy()
+
+
 @pytest.fixture(scope="session")
 def fast():
     with Segmenter("fast") as segmenter:

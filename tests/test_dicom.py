@@ -32,11 +32,6 @@ LOSSLESS = {
 }
 
 
-@pytest.fixture(scope="module")
-def photo(eye):
-    return np.ascontiguousarray(eye[60:-60:2, ::2])
-
-
 def dicom(pixels, kind="RGB", syntax=None, frame=None, **changes):
     dataset = Dataset()
     dataset.SOPClassUID = uid.OphthalmicPhotography8BitImageStorage

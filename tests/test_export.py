@@ -156,6 +156,7 @@ def test_a_folder_with_anything_else_is_left_alone(tmp_path, add, is_a_bundle):
     output = magnet("export", "-o", tmp_path, status=2)
     assert "notes is no part of a bundle" in output and "running PyTorch" not in output
     assert {path: path.lstat().st_ino for path in tmp_path.iterdir()} == before
+    assert not (tmp_path / "notes").is_file() or (tmp_path / "notes").read_text() == "mine"
 
 
 def test_so_is_a_bundle_with_an_edited_file(tmp_path):

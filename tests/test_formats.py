@@ -17,12 +17,6 @@ from magnet import InputError, UsageError
 from magnet.images import as_frame, decode_image, encode_image, read_image
 
 
-@pytest.fixture(scope="module")
-def photo(eye):
-    """Wider than it is high, so that a turn shows."""
-    return np.ascontiguousarray(eye[60:-60:2, ::2])
-
-
 def deep(pixels, bits=16):
     return np.rint(pixels * ((2**bits - 1) / 255)).astype(np.uint16)
 

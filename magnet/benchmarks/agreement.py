@@ -24,7 +24,7 @@ def agreement(
     outputs = iter(logits)
     parity = compare(lambda _: next(outputs), references, precision, spec.threshold)
     # A flat frame has next to no vessels, so a few pixels would decide its Dice.
-    photographs = [n for n, item in enumerate(references) if item.image.min() < item.image.max()]
+    photographs = [n for n, item in enumerate(references) if not item.is_flat]
     if not photographs:
         return asdict(parity), None
     pairs = [

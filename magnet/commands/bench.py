@@ -3,15 +3,7 @@ from typing import Any
 
 import click
 
-from magnet.commands.shared import (
-    FOLDER,
-    POSITIVE,
-    bar,
-    note_moved_report,
-    note_unused,
-    output_option,
-    runtime_options,
-)
+from magnet.commands.shared import FOLDER, POSITIVE, bar, output_option, runtime_options
 from magnet.errors import MagnetError
 from magnet.models import SHIPPED
 from magnet.report_files import earlier_report
@@ -38,9 +30,10 @@ from magnet.report_files import earlier_report
 def bench(named: str | None, model: str | None, output: Path, **settings: Any) -> None:
     """Time each backend, precision and mode of MODEL, or of both shipped ones, and check it."""
     from magnet.benchmarks import latency, latency_report
+    from magnet.commands.notes import note_moved_report, note_unused_in
 
     earlier_report(output)  # raises before the work, if a file is in the way
-    note_unused(settings["images"])
+    note_unused_in(settings["images"])
     models = [chosen] if (chosen := named or model) else list(SHIPPED)
     with bar(bar_format="{elapsed} {desc}", leave=False) as line:
 

@@ -3,15 +3,7 @@ from typing import Any
 
 import click
 
-from magnet.commands.shared import (
-    FOLDER,
-    bar,
-    note_moved_report,
-    note_unused,
-    output_option,
-    runtime_options,
-    what_ran,
-)
+from magnet.commands.shared import FOLDER, bar, output_option, runtime_options, what_ran
 from magnet.report_files import earlier_report
 from magnet.runtime.segmenter import Segmenter
 
@@ -27,12 +19,13 @@ from magnet.runtime.segmenter import Segmenter
 def evaluate(data: Path, output: Path, split: str | None, **settings: Any) -> None:
     """Score a model against the labels in DATA."""
     from magnet.benchmarks import accuracy, accuracy_report
+    from magnet.commands.notes import note_moved_report, note_unused
     from magnet.datasets import open_dataset
     from magnet.pages import as_text
 
     earlier_report(output)  # raises before the work, if a file is in the way
     dataset = open_dataset(data)
-    note_unused(data)
+    note_unused(dataset)
     split = split or dataset.scored_split
     samples = dataset.part(split)
     with Segmenter(**settings) as segmenter:

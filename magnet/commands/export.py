@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from magnet.commands.shared import FOLDER, note_unused, output_option
+from magnet.commands.shared import FOLDER, output_option
 
 
 def _size(text: str) -> tuple[int, ...]:
@@ -35,12 +35,13 @@ def export(
     **settings: Any,
 ) -> None:
     """Write MODEL as a bundle of ONNX files and engines, each checked against PyTorch."""
+    from magnet.commands.notes import note_unused_in
     from magnet.datasets import photographs_in
     from magnet.export import exporter
     from magnet.export.tables import engine_table, parity_table
     from magnet.pages import as_text
 
-    note_unused(*calib, reference)
+    note_unused_in(*calib, reference)
     manifest = exporter.export(
         model,
         output,

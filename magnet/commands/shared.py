@@ -1,7 +1,6 @@
 """The options and progress bars that several commands have."""
 
 import sys
-from collections import defaultdict
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,6 @@ from typing import Any
 import click
 from tqdm import tqdm
 
-from magnet.datasets import find_dataset
 from magnet.runtime import options
 
 Command = Callable[..., None]
@@ -64,23 +62,3 @@ def share_bar(**settings: Any) -> "tqdm[Any]":
 
 def what_ran(described: dict[str, Any]) -> str:
     return "{model}: {backend} {precision} on {device}".format(**described)
-
-
-def note(text: str) -> None:
-    tqdm.write(f"note: {text}", sys.stderr)
-
-
-def note_unused(*folders: Path | None) -> None:
-    """Say which pictures in labelled sets have no part in them."""
-    for dataset in filter(None, map(find_dataset, filter(None, folders))):
-        by_folder = defaultdict(list)
-        for path in dataset.unused:
-            by_folder[path.parent].append(path.name)
-        for folder, names in by_folder.items():
-            which = names[0] if len(names) == 1 else f"{names[0]} and {len(names) - 1} more"
-            note(f"not used, as no part of a photograph and label pair: {which} in {folder}")
-
-
-def note_moved_report(moved: Path | None) -> None:
-    if moved:
-        note(f"the report that was there is kept as {moved}")

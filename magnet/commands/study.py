@@ -3,14 +3,7 @@ from typing import Any
 
 import click
 
-from magnet.commands.shared import (
-    FOLDER,
-    device_option,
-    note_moved_report,
-    note_unused,
-    output_option,
-    share_bar,
-)
+from magnet.commands.shared import FOLDER, device_option, output_option, share_bar
 from magnet.errors import require
 from magnet.locks import alone_in
 from magnet.report_files import earlier_report
@@ -36,13 +29,15 @@ from magnet.training.memory import keep_freed_memory
 def study(data: tuple[Path, ...], output: Path, **settings: Any) -> None:
     """Run the paper's experiments on the sets in DATA. Run it again to go on after a stop."""
     require("train", "torch", "safetensors")
+    from magnet.commands.notes import note_moved_report, note_unused
     from magnet.pages import as_text
     from magnet.study import report
     from magnet.study.runs import Study
 
     keep_freed_memory()
     plan = Study(data, output, **settings)
-    note_unused(*data)
+    for dataset in plan.datasets:
+        note_unused(dataset)
     with alone_in(output):
         earlier_report(output)  # raises before the work, if a file is in the way
         for number, run in enumerate(plan.runs, 1):

@@ -5,15 +5,7 @@ from typing import Any
 
 import click
 
-from magnet.commands.shared import (
-    FOLDER,
-    POSITIVE,
-    device_option,
-    note,
-    note_unused,
-    output_option,
-    share_bar,
-)
+from magnet.commands.shared import FOLDER, POSITIVE, device_option, output_option, share_bar
 from magnet.errors import require
 from magnet.spec import VARIANTS
 from magnet.training.memory import keep_freed_memory
@@ -45,13 +37,14 @@ _LEAST_USEFUL_DICE = 0.3  # marking the whole field scores about 0.2
 def train(data: tuple[Path, ...], output: Path, resume: bool, device: str, **settings: Any) -> None:
     """Train on the training parts of the labelled sets in DATA."""
     require("train", "torch", "safetensors")
+    from magnet.commands.notes import note, note_unused_in
     from magnet.training import loop
     from magnet.training.checkpoints import Progress
     from magnet.training.planning import Options
 
     leads = os.environ.get("RANK", "0") == "0"
     if leads:
-        note_unused(*data)
+        note_unused_in(*data)
     keep_freed_memory()
     with share_bar(disable=not leads) as bar:
 

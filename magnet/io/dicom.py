@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from magnet.errors import InputError, MagnetError, installed, is_out_of_memory, require
+from magnet.errors import InputError, installed, is_out_of_memory, require
 from magnet.io import jpeg, jpeg2000
 from magnet.io.depth import as_unsigned, negative
 from magnet.io.jpeg_stream import JpegStream
@@ -30,7 +30,7 @@ def decode(data: bytes) -> np.ndarray:
     except InputError as error:
         raise InputError(f"DICOM: {error}") from error
     except Exception as error:  # pydicom has no base class, and its messages can quote tags
-        if isinstance(error, MagnetError) or is_out_of_memory(error):
+        if is_out_of_memory(error):
             raise
         raise InputError(f"a damaged or truncated DICOM file ({type(error).__name__})") from error
 

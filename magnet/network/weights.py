@@ -12,10 +12,10 @@ from safetensors.torch import save
 from torch import Tensor
 
 from magnet.errors import ModelError
-from magnet.files import SEAL, seal_holds, sealed, sha256, write_whole
+from magnet.files import seal_holds, sealed, sha256, write_whole
 from magnet.models import WEIGHTS_FILE
 from magnet.network.model import MAGNet
-from magnet.spec import FIRST_SEALED_FORMAT, ModelSpec
+from magnet.spec import ModelSpec, must_be_sealed
 
 
 def write_tensors(path: Path, tensors: dict[str, Tensor], spec: ModelSpec) -> None:
@@ -37,7 +37,7 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], ModelSpec]:
     except (OSError, SafetensorError, ValueError) as error:
         raise ModelError(f"{path} is not a readable safetensors file: {error}") from error
     spec = ModelSpec.from_dict(stored, path)
-    has_checksum = SEAL in stored or stored["format_version"] >= FIRST_SEALED_FORMAT
+    has_checksum = must_be_sealed(stored)
     if has_checksum and not seal_holds(stored):
         raise ModelError(f"{path} is damaged or edited: its spec does not match its checksum")
     if has_checksum and stored["tensors_sha256"] != _tensors_checksum(tensors):

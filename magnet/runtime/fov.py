@@ -11,7 +11,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from magnet.images import to_grey, to_rgb
+from magnet.images import brightest_channel, to_grey, to_rgb
 
 Circle = tuple[float, float, float]  # x, y, radius
 Box = tuple[tuple[int, int], ...]  # (top, bottom), (left, right)
@@ -114,18 +114,13 @@ def _contrast(small: np.ndarray) -> tuple[np.ndarray, int]:
     if np.ptp(surround) > NEUTRAL or white.all():  # coloured corners are retina
         surround = np.zeros(3)
     scalar: Any = (*surround.round().tolist(), 0)  # OpenCV takes one, though its stubs do not
-    contrast = _brightest(cv2.absdiff(small, scalar))
+    contrast = brightest_channel(cv2.absdiff(small, scalar))
     if scalar[1] >= DARK:  # a pale page may hold a photograph with its own black surround
-        contrast = cv2.min(contrast, _brightest(small))
+        contrast = cv2.min(contrast, brightest_channel(small))
     if white.any():
         contrast *= cv2.inRange(small, np.full(3, WHITE), np.full(3, 255)) == 0
     opened = cv2.morphologyEx(contrast, cv2.MORPH_OPEN, np.ones((OPENING, OPENING), np.uint8))
     return opened, int(scalar[1]) if scalar[1] >= DARK else 255 * int(white.any())
-
-
-def _brightest(rgb: np.ndarray) -> np.ndarray:
-    red, green, blue = cv2.split(rgb)
-    return cv2.max(cv2.max(red, green), blue)
 
 
 def _fit(contrast: np.ndarray, shape: tuple[int, ...]) -> tuple[Circle | None, Box]:

@@ -27,13 +27,13 @@ class OutputFolder:
 
         A file that holds the planned bytes already is none: a killed run leaves those.
         """
-        return [
-            file
-            for file, digest in planned.items()
-            if os.path.lexists(self.path / file)
-            and not (file in own.values() and self._is_replaceable(file))
-            and not (self._holds(file, digest) and self._is_replaceable(file))
-        ]
+        obstacles = []
+        for file, digest in planned.items():
+            is_magnets = file in own.values() or self._holds(file, digest)
+            may_go = is_magnets and self._is_replaceable(file)
+            if os.path.lexists(self.path / file) and not may_go:
+                obstacles.append(file)
+        return obstacles
 
     def delete(self, own_file: str) -> None:
         if self._is_replaceable(own_file):

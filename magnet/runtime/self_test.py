@@ -45,7 +45,7 @@ def check(model: StrPath = "base", **settings: Any) -> dict[str, Any]:
 
 
 def _check_host_steps(bundle: Bundle, reference: Reference) -> None:
-    if reference.mode == "patch" or reference.image.min() == reference.image.max():
+    if reference.mode == "patch" or reference.is_flat:
         return  # these inputs are not whole preprocessed frames
     image = prepare(decode_image(reference.frame), bundle.spec.preprocessing).image
     if np.abs(gate_input(image) - gate_input(reference.image)).mean() > _MOST_DRIFT:
