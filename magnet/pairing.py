@@ -66,9 +66,11 @@ def split_named(folder_name: str) -> str | None:
 
 
 def _search(folder: _Folder) -> Iterator[Pair]:
-    images, labels = _child(folder, _PHOTOGRAPH_FOLDERS), _child(folder, _LABEL_FOLDERS)
+    image_names = _children_named(folder, _PHOTOGRAPH_FOLDERS)
+    label_names = _children_named(folder, _LABEL_FOLDERS)
     children = list(folder.children.values())
-    if images and labels:
+    if image_names and label_names:
+        images, labels = _only_child(folder, image_names), _only_child(folder, label_names)
         photographs = [file for file in images.all_files() if not is_output(file.name)]
         yield from _match(photographs, images.path, labels.all_files(), labels.path, folder.path)
         # Any other folder beside them may be a copy or a draft.
@@ -79,18 +81,22 @@ def _search(folder: _Folder) -> Iterator[Pair]:
         yield from _search(child)
 
 
-def _child(folder: _Folder, patterns: Sequence[str]) -> _Folder | None:
+def _children_named(folder: _Folder, patterns: Sequence[str]) -> list[str]:
     for pattern in patterns:
         found = [
             name
             for name in folder.children
             if re.fullmatch(pattern, re.sub("[ _-]", "", name.lower()))
         ]
-        if len(found) > 1:
-            raise InputError(f"{folder.path} has both {found[0]}/ and {found[1]}/; rename one")
         if found:
-            return folder.children[found[0]]
-    return None
+            return found
+    return []
+
+
+def _only_child(folder: _Folder, names: list[str]) -> _Folder:
+    if len(names) > 1:
+        raise InputError(f"{folder.path} has both {names[0]}/ and {names[1]}/; rename one")
+    return folder.children[names[0]]
 
 
 def _side_by_side(folder: _Folder) -> Iterator[Pair]:

@@ -128,6 +128,11 @@ def test_what_is_missing_or_ambiguous_is_named(tmp_path, names, message):
         open_dataset(lay_out(tmp_path, *names))
 
 
+def test_a_folder_without_labels_may_name_its_subfolders_freely(tmp_path):
+    lay_out(tmp_path, "originals/a.jpg", "photos/b.jpg")
+    assert [path.name for path in photographs_in(tmp_path, "all")] == ["a.jpg", "b.jpg"]
+
+
 @pytest.mark.parametrize("form", ["{split}/{role}/{name}", "{role}/{split}/{name}"])
 def test_a_users_own_split_is_kept(tmp_path, form):
     parts = {"Train": "ab", "val": "c", "test": "d"}
