@@ -1,7 +1,7 @@
 """Retinal vessel segmentation with MAG-Net."""
 
 from magnet.errors import BackendError, InputError, MagnetError, ModelError, ParityError, UsageError
-from magnet.models import SAMPLE
+from magnet.model.finding import SAMPLE
 from magnet.runtime.overlay import draw_overlay
 from magnet.runtime.result import Result
 from magnet.runtime.segmenter import Segmenter

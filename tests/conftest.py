@@ -8,8 +8,9 @@ import pytest
 from doubles.kernels import through_onnxruntime
 
 from magnet import SAMPLE, Segmenter
-from magnet.images import read_image
-from magnet.runtime.backends import cuda, tensorrt_api
+from magnet.io.images import read_image
+from magnet.runtime.backends.tensorrt import api as tensorrt_api
+from magnet.runtime.backends.tensorrt import cuda
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -71,7 +72,7 @@ def gpu_double(tensorrt_double, monkeypatch):
     tensorrt_double.compute = through_onnxruntime(driver)
     monkeypatch.setattr(cuda, "load_driver", lambda: driver)
     # Each warm-up computes a whole engine batch, which at full size is slow on a CPU.
-    for module in ("tensorrt_api", "tensorrt_engine"):
+    for module in ("tensorrt.api", "tensorrt.engine"):
         monkeypatch.setattr(f"magnet.runtime.backends.{module}.ENGINE_BATCH", 8)
     yield tensorrt_double
     assert not driver.leaks()

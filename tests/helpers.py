@@ -13,7 +13,7 @@ from skimage import data as pictures
 
 from magnet.cli import main
 from magnet.files import sealed, sha256
-from magnet.images import write_image
+from magnet.io.images import write_image
 
 
 def needs(module):

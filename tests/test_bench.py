@@ -8,7 +8,7 @@ from helpers import magnet, python_without, report, swap_file, write_set
 
 from magnet.benchmarks.latency import bench
 from magnet.benchmarks.timing import Contender, race
-from magnet.models import find_model
+from magnet.model.finding import find_model
 
 QUICK = ["--seconds", 0.2, "--diameter", 256, "--device", "cpu"]
 ONE_ROW = [*QUICK, "--mode", "dense", "--backend", "onnxruntime", "--precision", "int8"]

@@ -9,7 +9,8 @@ import pytest
 from helpers import RUNTIMES, magnet, read_grey, records, swap_file
 
 from magnet import SAMPLE, ModelError, ParityError, Segmenter, UsageError, check
-from magnet.models import GATE, find_model
+from magnet.model.finding import find_model
+from magnet.model.gate import GATE
 from magnet.network.gate import load_gate
 from magnet.network.weights import read_tensors, write_tensors
 from magnet.runtime.gate import RetinaGate
@@ -81,7 +82,7 @@ def test_a_threshold_is_a_probability(threshold):
 def test_an_altered_gate_is_refused(tmp_path, monkeypatch, suffix, use):
     for path in GATE.parent.glob("gate.*"):
         shutil.copy(path, tmp_path)
-    monkeypatch.setattr("magnet.models.GATE", tmp_path / "gate")
+    monkeypatch.setattr("magnet.model.gate.GATE", tmp_path / "gate")
     data = GATE.with_suffix(suffix).read_bytes()
     (tmp_path / f"gate{suffix}").write_bytes(data[:90_000] + bytes(4) + data[90_004:])
     for call in (use, check):

@@ -15,7 +15,7 @@ from pydicom.pixels import convert_color_space
 from pydicom.uid import JPEGBaseline8Bit
 
 from magnet import InputError
-from magnet.images import encode_image, read_image
+from magnet.io.images import encode_image, read_image
 
 LOSSLESS, LOSSY = 0.98, 0.90
 

@@ -12,9 +12,9 @@ from helpers import dice
 
 from magnet import BackendError, Segmenter, UsageError
 from magnet.export.exporter import export
-from magnet.metrics import sigmoid
-from magnet.parity import MIN_DICE
-from magnet.runtime.backends import tensorrt_api
+from magnet.model.metrics import sigmoid
+from magnet.model.parity import MIN_DICE
+from magnet.runtime.backends.tensorrt import api as tensorrt_api
 from magnet.runtime.preprocess import prepare
 
 DIAMETER, PATCH = 384, 192
@@ -78,7 +78,7 @@ def prepare_double(backend, request, monkeypatch):
 
 
 def skip_unless_present(backend):
-    from magnet.runtime.backends.cuda import gpu_name
+    from magnet.runtime.backends.tensorrt.cuda import gpu_name
 
     if backend == "tensorrt":
         try:
@@ -89,7 +89,7 @@ def skip_unless_present(backend):
     elif backend == "torch" and not torch.cuda.is_available():
         pytest.skip("PyTorch sees no GPU")
     elif backend == "onnxruntime":
-        from magnet.runtime.backends.onnxruntime_api import ort
+        from magnet.runtime.backends.onnxruntime.api import ort
 
         if "CUDAExecutionProvider" not in ort.get_available_providers():
             pytest.skip("onnxruntime-gpu is absent")

@@ -9,8 +9,8 @@ import pytest
 from helpers import RUNTIMES, magnet, needs, python_without, swap_file
 
 from magnet import InputError, ModelError, ParityError, Segmenter, check
-from magnet.bundle import Bundle
-from magnet.models import SHIPPED, find_model
+from magnet.model.bundle import Bundle
+from magnet.model.finding import SHIPPED, find_model
 
 
 @pytest.mark.parametrize("name", SHIPPED)

@@ -13,7 +13,7 @@ from pydicom.encaps import encapsulate
 from pydicom.pixels import convert_color_space
 
 from magnet import InputError
-from magnet.images import decode_image
+from magnet.io.images import decode_image
 
 
 def lossless_jpeg(pixels):

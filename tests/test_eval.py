@@ -8,8 +8,8 @@ from PIL import Image
 from skimage.morphology import thin
 from sklearn import metrics as sklearn
 
-from magnet import centrelines
-from magnet.datasets import open_dataset
+from magnet.io.datasets import open_dataset
+from magnet.morphometry import centrelines
 
 
 def test_eval_pools_pixels_and_escapes_names(tmp_path, fast, eye, eye_mask):

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 from helpers import dice, needs, read_grey
 
-from magnet.images import write_image
-from magnet.models import find_model
+from magnet.io.images import write_image
+from magnet.model.finding import find_model
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 RAY = EXAMPLES / "ray_cohort.py"

@@ -9,14 +9,14 @@ import torch
 from helpers import RUNTIMES, dice, magnet, report
 
 from magnet import ParityError, Segmenter
-from magnet.bundle import Bundle, Reference
 from magnet.export.checks import check_pipeline
-from magnet.images import read_image, write_image
-from magnet.models import PACKAGE, find_model
+from magnet.io.images import read_image, write_image
+from magnet.model.bundle import Bundle, Reference
+from magnet.model.finding import PACKAGE, find_model
+from magnet.model.parity import compare
+from magnet.network.frame.pipeline import FramePipeline
 from magnet.network.weights import load_network, read_tensors, write_tensors
-from magnet.parity import compare
 from magnet.runtime.backends.selection import installed_runtimes, open_graph
-from magnet.runtime.on_device.pipeline import FramePipeline
 
 
 def weights_at(path, change=lambda tensors: None):

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from helpers import NONSENSE, magnet, records
 
-from magnet.datasets import open_dataset
-from magnet.images import read_image, write_image
+from magnet.io.datasets import open_dataset
+from magnet.io.images import read_image, write_image
 
 
 @pytest.mark.parametrize("name", NONSENSE)

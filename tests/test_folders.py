@@ -15,8 +15,8 @@ import numpy as np
 import pytest
 from helpers import magnet, read_grey, records
 
-from magnet.images import write_image
-from magnet.runtime.journal import open_journal
+from magnet.cohort.journal import open_journal
+from magnet.io.images import write_image
 
 SMALL = ["--model", "fast", "--diameter", "256"]
 
@@ -133,7 +133,7 @@ def test_nor_do_they_on_windows(folder, monkeypatch):
             raise PermissionError(errno.EACCES, "Permission denied") from None
 
     monkeypatch.setitem(sys.modules, "msvcrt", SimpleNamespace(locking=locking, LK_NBLCK=2))
-    monkeypatch.setattr("magnet.locks.sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr("magnet.io.locks.sys", SimpleNamespace(platform="win32"))
     test_two_runs_never_share_a_folder(folder)
     assert len(run(folder)) == 3
     assert not list((folder.parent / "out").glob(".*"))
@@ -199,7 +199,7 @@ def test_files_that_magnet_never_wrote_are_kept(folder):
     assert (out / "c.bmp.mask.png").is_symlink()
 
 
-@pytest.mark.parametrize("step", ["io.pillow.pixels_of", "runtime.segmenter.prepare"])
+@pytest.mark.parametrize("step", ["io.decoders.pillow.pixels_of", "runtime.segmenter.prepare"])
 @pytest.mark.parametrize("error", [MemoryError(), cv2.error("(-4:Insufficient memory) Failed")])
 def test_short_of_memory_a_good_mask_stays(folder, monkeypatch, step, error):
     out = folder.parent / "out"

@@ -14,7 +14,7 @@ from numpy.testing import assert_array_equal
 from PIL import Image, PngImagePlugin
 
 from magnet import InputError, UsageError
-from magnet.images import as_frame, decode_image, encode_image, read_image
+from magnet.io.images import as_frame, decode_image, encode_image, read_image
 
 
 def deep(pixels, bits=16):
@@ -249,7 +249,7 @@ def test_a_jetsons_libraries_read_the_common_formats_and_name_what_else_is_neede
         (tmp_path / name).write_bytes(data)
     code = """
 import os, pickle
-from magnet.images import InputError, read_image
+from magnet.io.images import InputError, read_image
 found = {}
 for name in os.listdir():
     try:

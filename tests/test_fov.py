@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 from helpers import barred_and_marked, dice, framed_disc, on_a_page
 
-from magnet.datasets import open_dataset
-from magnet.images import read_image
+from magnet.io.datasets import open_dataset
+from magnet.io.images import read_image
 from magnet.runtime.fov import find_fov
 
 

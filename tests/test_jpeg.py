@@ -11,7 +11,7 @@ from helpers import saved
 from PIL import Image
 
 from magnet import InputError
-from magnet.images import decode_image
+from magnet.io.images import decode_image
 
 KINDS = {
     "plain": {},

@@ -8,9 +8,9 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 
 from magnet import InputError
-from magnet.datasets import open_dataset, photographs_in
-from magnet.images import write_image
-from magnet.labels import read_label
+from magnet.io.datasets import open_dataset, photographs_in
+from magnet.io.images import write_image
+from magnet.io.labels import read_label
 from magnet.training.splitting import split_by_subject
 
 

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from magnet import ModelError
-from magnet.models import SHIPPED, find_model
+from magnet.model.finding import SHIPPED, find_model
 from magnet.network.blocks import DropBlock, GroupedAttention
 from magnet.network.folding import fold
 from magnet.network.model import MAGNet

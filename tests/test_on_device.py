@@ -8,16 +8,16 @@ import torch
 from helpers import RUNTIMES, barred_and_marked, dice, framed_disc, on_a_page
 
 from magnet import SAMPLE, Segmenter
-from magnet.datasets import open_dataset
 from magnet.export.pipeline import PipelineMaker
-from magnet.images import read_image
-from magnet.models import find_model
+from magnet.io.datasets import open_dataset
+from magnet.io.images import read_image
+from magnet.model.finding import find_model
+from magnet.model.spec import ModelSpec, Preprocessing
+from magnet.network.frame.pipeline import FramePipeline, lost_precision
 from magnet.network.weights import load_network
 from magnet.runtime.backends.selection import open_graph
-from magnet.runtime.on_device.pipeline import FramePipeline, lost_precision
 from magnet.runtime.preprocess import prepare
 from magnet.runtime.result import Outcome
-from magnet.spec import ModelSpec, Preprocessing
 
 STEPS = Preprocessing(diameter=256)
 SPEC = ModelSpec("test", preprocessing=STEPS, threshold=0.64)  # a logit that halves the field

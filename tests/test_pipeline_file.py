@@ -6,18 +6,18 @@ import pytest
 from helpers import FRAMINGS, NONSENSE, RUNTIMES, dice, needs
 
 from magnet import Segmenter
-from magnet.datasets import open_dataset
-from magnet.models import SHIPPED, find_model
+from magnet.io.datasets import open_dataset
+from magnet.model.finding import SHIPPED, find_model
 
 
 def stock(runtime, name, told=True):
     path = str(find_model(name).bundle / "pipeline.onnx")
     if runtime == "onnxruntime":
-        from magnet.runtime.backends.onnxruntime_api import ort
+        from magnet.runtime.backends.onnxruntime.api import ort
 
         session = ort.InferenceSession(path)
         return lambda frame: session.run(None, {"frame": np.ascontiguousarray(frame)})
-    from magnet.runtime.backends.openvino_cpu import ov
+    from magnet.runtime.backends.openvino.cpu import ov
 
     compiled = ov.Core().compile_model(
         path, "CPU", {"INFERENCE_PRECISION_HINT": "f32"} if told else {}

@@ -5,8 +5,8 @@ import pytest
 from helpers import magnet, python_without, read_grey, records
 
 from magnet import __version__
-from magnet.images import encode_image, read_image, write_image
-from magnet.runtime.folders import find_inputs, segment_files
+from magnet.cohort.folders import find_inputs, segment_files
+from magnet.io.images import encode_image, read_image, write_image
 
 
 def segment(*arguments, status=0):

@@ -159,7 +159,7 @@ def test_what_cannot_be_delivered_is_refused(options, error):
 def test_int8_is_right_without_vnni():
     code = """
 from magnet import SAMPLE, Segmenter
-from magnet.metrics import Overlap
+from magnet.model.metrics import Overlap
 masks = [Segmenter("fast", backend="openvino", precision=p).segment(SAMPLE).mask
          for p in ("fp32", "int8")]
 print(Overlap.of(*masks).dice)

@@ -7,11 +7,11 @@ import pytest
 from helpers import RUNTIMES, dice, magnet, report
 
 from magnet import SAMPLE, ModelError, Segmenter
-from magnet.bundle import Bundle
-from magnet.datasets import open_dataset
 from magnet.export.calibration import TABLES
 from magnet.files import sha256
-from magnet.models import SHIPPED, find_model
+from magnet.io.datasets import open_dataset
+from magnet.model.bundle import Bundle
+from magnet.model.finding import SHIPPED, find_model
 from magnet.network.weights import read_tensors
 
 

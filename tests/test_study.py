@@ -6,10 +6,10 @@ from helpers import magnet, report
 from PIL import Image
 
 from magnet.export.tracing import trace
+from magnet.model.spec import VARIANTS, NetworkConfig
 from magnet.network.folding import fold
 from magnet.network.model import MAGNet
 from magnet.runtime.backends.selection import installed_runtimes, open_graph
-from magnet.spec import VARIANTS, NetworkConfig
 
 
 @pytest.mark.parametrize("variant", VARIANTS)

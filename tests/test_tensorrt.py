@@ -11,10 +11,10 @@ from helpers import dice, magnet, needs, python_without
 from onnx import numpy_helper
 
 from magnet import BackendError, ModelError, ParityError, Segmenter
-from magnet.bundle import Bundle
 from magnet.export.qdq_rules import check_tensorrt_rules
 from magnet.files import sealed
-from magnet.models import SHIPPED, find_model
+from magnet.model.bundle import Bundle
+from magnet.model.finding import SHIPPED, find_model
 
 
 @needs("tensorrt_rtx")

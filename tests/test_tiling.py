@@ -3,10 +3,11 @@ import pytest
 import torch
 
 from magnet import Segmenter
-from magnet.models import SHIPPED, find_model
+from magnet.model.finding import SHIPPED, find_model
+from magnet.model.geometry import MAX_TILE
+from magnet.model.spec import NetworkConfig
 from magnet.network.weights import load_network
-from magnet.runtime.tiling import MAX_TILE, dense_logits, patch_logits
-from magnet.spec import NetworkConfig
+from magnet.runtime.tiling import dense_logits, patch_logits
 
 
 @pytest.mark.parametrize("seed", range(25))

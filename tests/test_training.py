@@ -10,12 +10,12 @@ import torch
 from helpers import dice, magnet, write_set
 
 from magnet import Segmenter
-from magnet.datasets import open_dataset
-from magnet.models import find_model
+from magnet.io.datasets import open_dataset
+from magnet.model.finding import find_model
+from magnet.model.spec import Preprocessing
+from magnet.network.frame.enhance import Enhance
 from magnet.network.weights import load_network, read_tensors
-from magnet.runtime.on_device.enhance import Enhance
 from magnet.runtime.preprocess import prepare
-from magnet.spec import Preprocessing
 from magnet.training import loop
 from magnet.training.optimiser import Optimiser
 from magnet.training.patches import PatchSampler

@@ -23,11 +23,11 @@ from magnet import SAMPLE, Segmenter
 from magnet.benchmarks.footprint import memory_mb
 from magnet.benchmarks.photographs import pooled_dice
 from magnet.benchmarks.timing import Contender, race
-from magnet.bundle import PIPELINE_FILE
-from magnet.datasets import open_dataset, photographs_in, spread
-from magnet.images import encode_image, read_image, write_image
-from magnet.models import find_model
-from magnet.runtime.folders import find_inputs, segment_files
+from magnet.cohort.folders import find_inputs, segment_files
+from magnet.io.datasets import open_dataset, photographs_in, spread
+from magnet.io.images import encode_image, read_image, write_image
+from magnet.model.bundle import PIPELINE_FILE
+from magnet.model.finding import find_model
 
 MAGNET = (sys.executable, "-m", "magnet")
 folder_argument = click.argument("folder", type=click.Path(exists=True, path_type=Path))
@@ -166,8 +166,8 @@ def stream(setting: tuple[str, Path], count: int) -> None:
 @click.pass_obj
 def pipeline(setting: tuple[str, Path], count: int, folder: Path) -> None:
     """pipeline.onnx in each stock runtime against `Segmenter`, on the labelled set FOLDER."""
-    from magnet.runtime.backends.onnxruntime_api import ort
-    from magnet.runtime.backends.openvino_cpu import ov
+    from magnet.runtime.backends.onnxruntime.api import ort
+    from magnet.runtime.backends.openvino.cpu import ov
 
     bundle = find_model(setting[0]).bundle
     assert bundle is not None

@@ -10,14 +10,14 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from magnet.datasets import photographs_in
 from magnet.export.calibration import TABLES
 from magnet.export.exporter import export
 from magnet.export.tables import parity_table
 from magnet.files import sha256
-from magnet.models import SHIPPED, WEIGHTS_FILE, find_model
+from magnet.io.datasets import photographs_in
+from magnet.model.finding import SHIPPED, WEIGHTS_FILE, find_model
 from magnet.network.weights import load_network, network_checksum, write_tensors
-from magnet.pages import as_text
+from magnet.reports.pages import as_text
 
 
 @click.command()

@@ -13,15 +13,15 @@ import torch
 from safetensors.torch import save_file
 from torch.nn import functional as F
 
-from magnet.datasets import open_dataset
 from magnet.export.tracing import to_onnx
 from magnet.files import sha256
-from magnet.models import GATE, GATE_SIDE
+from magnet.io.datasets import open_dataset
+from magnet.model.gate import GATE, GATE_SIDE
+from magnet.model.spec import Preprocessing
 from magnet.network.folding import fold
 from magnet.network.gate import gate_network
 from magnet.runtime.gate import gate_input
 from magnet.runtime.preprocess import prepare
-from magnet.spec import Preprocessing
 from magnet.training.sampling import load_square
 
 _PICTURES, _STEPS, _BATCH = 11_000, 5000, 40

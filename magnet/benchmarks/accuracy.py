@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from magnet.benchmarks import scores
-from magnet.centrelines import Centrelines, thin
-from magnet.datasets import Sample
+from magnet.io.datasets import Sample
+from magnet.morphometry.centrelines import Centrelines, thin
 from magnet.runtime.machine import describe_machine
-from magnet.runtime.overlap import overlapped
+from magnet.runtime.read_ahead import map_ahead
 from magnet.runtime.segmenter import Segmenter
 
 REGIONS = {"whole_frame": "whole frame", "inside_fov": "inside the field of view"}
@@ -33,7 +33,7 @@ def evaluate(segmenter: Segmenter, samples: Iterable[Sample]) -> dict[str, Any]:
         fov_source = "published" if sample.fov_mask else "found"
         return row | {"flags": result.flags, "fov": fov_source}, ours, theirs
 
-    rows, ours, theirs = zip(*overlapped(score, samples), strict=True)
+    rows, ours, theirs = zip(*map_ahead(score, samples), strict=True)
     pooled, observed = _pool(ours), [tallies for tallies in theirs if tallies]
     return {
         "dice": pooled["whole_frame"]["dice"],

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from magnet import pages
 from magnet.benchmarks.accuracy import REGIONS
 from magnet.benchmarks.scores import METRICS
-from magnet.pages import Table, figure, heading
-from magnet.plots import Series, line_chart
-from magnet.report_files import save_report
+from magnet.reports import pages
+from magnet.reports.pages import Table, figure, heading
+from magnet.reports.plots import Series, line_chart
+from magnet.reports.saving import save_report
 
 _NAMES = [name.replace("_", " ").replace("dice", "Dice").replace("auc", "AUC") for name in METRICS]
 

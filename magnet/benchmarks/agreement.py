@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from magnet.bundle import Reference
-from magnet.centrelines import Centrelines
-from magnet.images import encode_image
-from magnet.metrics import Overlap
-from magnet.parity import compare
-from magnet.runtime.result import LEAST_VESSEL_SHARE
-from magnet.spec import ModelSpec
+from magnet.io.images import encode_image
+from magnet.model.bundle import Reference
+from magnet.model.flags import LEAST_VESSEL_SHARE
+from magnet.model.metrics import Overlap
+from magnet.model.parity import compare
+from magnet.model.spec import ModelSpec
+from magnet.morphometry.centrelines import Centrelines
 
 LEGEND = "Light grey: both. Magenta: lost against PyTorch. Green: added."
 

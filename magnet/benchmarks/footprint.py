@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from magnet.errors import BackendError
-from magnet.models import PACKAGE
+from magnet.model.finding import PACKAGE
 from magnet.runtime.segmenter import Segmenter
 
 

@@ -16,8 +16,8 @@ from magnet.benchmarks.rivals import OnnxRival
 from magnet.benchmarks.sweep import sweep as sweep_settings
 from magnet.benchmarks.timing import Contender, Laps, race
 from magnet.benchmarks.truth import STORED_OUTPUTS, find_truths, parity_of, weights_of
-from magnet.images import StrPath, read_image
-from magnet.models import SHIPPED
+from magnet.io.images import StrPath, read_image
+from magnet.model.finding import SHIPPED
 from magnet.runtime.machine import describe_machine
 from magnet.runtime.result import Result
 

@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from magnet import pages
 from magnet.benchmarks.agreement import LEGEND
 from magnet.benchmarks.budget import LEAST_SAMPLES
 from magnet.benchmarks.latency import Measured, Row
 from magnet.benchmarks.timing import RANKS
-from magnet.pages import Table, figure, heading, paragraph, without_empty_columns
-from magnet.parity import MAX_FP32_ERROR, MIN_DICE
-from magnet.plots import Series, bar_chart, line_chart
-from magnet.report_files import save_report
+from magnet.model.parity import MAX_FP32_ERROR, MIN_DICE
+from magnet.reports import pages
+from magnet.reports.pages import Table, figure, heading, paragraph, without_empty_columns
+from magnet.reports.plots import Series, bar_chart, line_chart
+from magnet.reports.saving import save_report
 
 _STAGES = ("decode", "preprocessing", "network", "postprocessing", "device")
 

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from magnet.datasets import find_dataset, photographs_in, spread
-from magnet.images import read_image
-from magnet.metrics import Overlap
-from magnet.models import SAMPLE
+from magnet.io.datasets import find_dataset, photographs_in, spread
+from magnet.io.images import read_image
+from magnet.model.finding import SAMPLE
+from magnet.model.metrics import Overlap
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from magnet.errors import BackendError, ModelError
-from magnet.images import to_grey
+from magnet.io.images import to_grey
 from magnet.runtime.backends.selection import installed_runtimes, open_graph
 from magnet.runtime.fov import find_fov
 

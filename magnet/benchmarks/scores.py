@@ -5,7 +5,7 @@ from dataclasses import astuple
 
 import numpy as np
 
-from magnet.centrelines import Centrelines
+from magnet.morphometry.centrelines import Centrelines
 
 Metrics = dict[str, float | None]  # None where there is nothing to divide by
 

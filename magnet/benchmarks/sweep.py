@@ -6,9 +6,9 @@ from typing import Any
 from magnet.benchmarks.lineup import Entry
 from magnet.benchmarks.photographs import Photographs, pooled_dice
 from magnet.benchmarks.timing import Contender, percentiles, race
-from magnet.runtime.preprocess import on_grid
+from magnet.model.geometry import on_grid
+from magnet.model.spec import MAX_DIAMETER, MIN_DIAMETER
 from magnet.runtime.segmenter import Segmenter
-from magnet.spec import MAX_DIAMETER, MIN_DIAMETER
 
 _SCALES = (0.5, 0.7, 0.85, 1, 1.2, 1.45)
 _PATCH_PARTS = (1, 2, 3, 4)

@@ -8,12 +8,12 @@ from magnet.benchmarks.agreement import agreement
 from magnet.benchmarks.lineup import Entry, Lineup
 from magnet.benchmarks.photographs import Photographs
 from magnet.benchmarks.timing import Laps
-from magnet.bundle import Bundle, Reference, graph_file
 from magnet.errors import UsageError
 from magnet.files import sha256
-from magnet.images import StrPath
-from magnet.metrics import sigmoid
-from magnet.models import SHIPPED, find_model
+from magnet.io.images import StrPath
+from magnet.model.bundle import Bundle, Reference, graph_file
+from magnet.model.finding import SHIPPED, find_model
+from magnet.model.metrics import sigmoid
 from magnet.runtime.backends.selection import installed_runtimes
 from magnet.runtime.preprocess import prepare
 from magnet.runtime.result import Result

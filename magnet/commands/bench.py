@@ -5,8 +5,8 @@ import click
 
 from magnet.commands.shared import FOLDER, POSITIVE, bar, output_option, runtime_options
 from magnet.errors import MagnetError
-from magnet.models import SHIPPED
-from magnet.report_files import earlier_report
+from magnet.model.finding import SHIPPED
+from magnet.reports.saving import earlier_report
 
 
 @click.command()

@@ -14,7 +14,7 @@ from magnet.runtime import self_test
 @runtime_options()
 def check(named: str | None, model: str, as_json: bool, **settings: Any) -> None:
     """Verify a bundle's checksums and masks on this machine, and list what the machine has."""
-    from magnet.pages import as_text, fact_rows
+    from magnet.reports.pages import as_text, fact_rows
     from magnet.runtime.backends.survey import survey
     from magnet.runtime.machine import describe_machine
 

@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 from magnet.commands.shared import FOLDER, bar, output_option, runtime_options, what_ran
-from magnet.report_files import earlier_report
+from magnet.reports.saving import earlier_report
 from magnet.runtime.segmenter import Segmenter
 
 
@@ -20,8 +20,8 @@ def evaluate(data: Path, output: Path, split: str | None, **settings: Any) -> No
     """Score a model against the labels in DATA."""
     from magnet.benchmarks import accuracy, accuracy_report
     from magnet.commands.notes import note_moved_report, note_unused
-    from magnet.datasets import open_dataset
-    from magnet.pages import as_text
+    from magnet.io.datasets import open_dataset
+    from magnet.reports.pages import as_text
 
     earlier_report(output)  # raises before the work, if a file is in the way
     dataset = open_dataset(data)

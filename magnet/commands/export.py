@@ -36,10 +36,10 @@ def export(
 ) -> None:
     """Write MODEL as a bundle of ONNX files and engines, each checked against PyTorch."""
     from magnet.commands.notes import note_unused_in
-    from magnet.datasets import photographs_in
     from magnet.export import exporter
     from magnet.export.tables import engine_table, parity_table
-    from magnet.pages import as_text
+    from magnet.io.datasets import photographs_in
+    from magnet.reports.pages import as_text
 
     note_unused_in(*calib, reference)
     manifest = exporter.export(

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from magnet.datasets import Dataset, find_dataset
+from magnet.io.datasets import Dataset, find_dataset
 
 
 def note(text: str) -> None:

@@ -7,11 +7,11 @@ from typing import Any
 import click
 from tqdm import tqdm
 
+from magnet.cohort.folders import find_inputs, segment_files
+from magnet.cohort.journal import Record
 from magnet.commands.shared import bar, output_option, runtime_options, what_ran
 from magnet.errors import UsageError
-from magnet.models import SAMPLE
-from magnet.runtime.folders import find_inputs, segment_files
-from magnet.runtime.journal import Record
+from magnet.model.finding import SAMPLE
 from magnet.runtime.segmenter import Segmenter
 
 

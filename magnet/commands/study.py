@@ -5,10 +5,10 @@ import click
 
 from magnet.commands.shared import FOLDER, device_option, output_option, share_bar
 from magnet.errors import require
-from magnet.locks import alone_in
-from magnet.report_files import earlier_report
+from magnet.io.locks import alone_in
+from magnet.model.spec import VARIANTS
+from magnet.reports.saving import earlier_report
 from magnet.runtime.options import MODES
-from magnet.spec import VARIANTS
 from magnet.training.memory import keep_freed_memory
 
 
@@ -30,7 +30,7 @@ def study(data: tuple[Path, ...], output: Path, **settings: Any) -> None:
     """Run the paper's experiments on the sets in DATA. Run it again to go on after a stop."""
     require("train", "torch", "safetensors")
     from magnet.commands.notes import note_moved_report, note_unused
-    from magnet.pages import as_text
+    from magnet.reports.pages import as_text
     from magnet.study import report
     from magnet.study.runs import Study
 

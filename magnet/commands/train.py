@@ -7,7 +7,7 @@ import click
 
 from magnet.commands.shared import FOLDER, POSITIVE, device_option, output_option, share_bar
 from magnet.errors import require
-from magnet.spec import VARIANTS
+from magnet.model.spec import VARIANTS
 from magnet.training.memory import keep_freed_memory
 from magnet.training.recipes import RECIPES
 

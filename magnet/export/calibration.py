@@ -7,14 +7,14 @@ from typing import Any
 
 import onnx
 
-from magnet.datasets import spread
 from magnet.errors import UsageError
 from magnet.export.ranges import int8_ranges
 from magnet.files import sha256
-from magnet.images import read_image
-from magnet.models import PACKAGE
+from magnet.io.datasets import spread
+from magnet.io.images import read_image
+from magnet.model.finding import PACKAGE
+from magnet.model.spec import ModelSpec
 from magnet.runtime.preprocess import prepare
-from magnet.spec import ModelSpec
 
 TABLES = PACKAGE / "calib_data"
 _MOST_CALIBRATED, _MOST_HELD_OUT = 24, 4

@@ -7,17 +7,18 @@ from typing import Any
 import numpy as np
 import onnx
 
-from magnet.bundle import CPU_INT8_FILE, Reference, graph_file
 from magnet.errors import ParityError
 from magnet.export.emulation import emulate
 from magnet.export.qdq_rules import check_tensorrt_rules
-from magnet.metrics import Overlap
-from magnet.parity import MIN_DICE
+from magnet.model.bundle import CPU_INT8_FILE, Reference, graph_file
+from magnet.model.flags import name_flags
+from magnet.model.metrics import Overlap
+from magnet.model.parity import MIN_DICE
+from magnet.model.spec import ModelSpec
 from magnet.runtime.backends.selection import installed_runtimes, open_graph
 from magnet.runtime.options import usable_cores
-from magnet.runtime.result import Outcome, name_flags
+from magnet.runtime.result import Outcome
 from magnet.runtime.verify import verify, verify_pipeline
-from magnet.spec import ModelSpec
 
 _FRAME_SIZE = (1000, 900)
 

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from magnet.bundle import BUNDLE_FORMAT, Bundle
 from magnet.errors import ModelError, UsageError
 from magnet.files import replace_files, sealed, sha256
-from magnet.listing import is_system_name
-from magnet.locks import WINDOWS_LOCK_FILE
-from magnet.models import MANIFEST_FILE
+from magnet.io.listing import is_system_name
+from magnet.io.locks import WINDOWS_LOCK_FILE
+from magnet.model.bundle import BUNDLE_FORMAT, Bundle
+from magnet.model.finding import MANIFEST_FILE
 from magnet.version import __version__
 
 

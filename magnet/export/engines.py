@@ -9,15 +9,15 @@ from pathlib import Path
 
 import numpy as np
 
-from magnet.bundle import GPU_PIPELINE_FILE, Bundle, EngineRecord, graph_file
 from magnet.errors import BackendError, installed
 from magnet.export.draft import Draft
-from magnet.runtime.backends.cuda import Gpu, gpu_name
+from magnet.model.bundle import GPU_PIPELINE_FILE, Bundle, EngineRecord, graph_file
+from magnet.model.spec import ModelSpec
 from magnet.runtime.backends.shapes import Shape
-from magnet.runtime.backends.tensorrt_api import TensorRT, profiles
-from magnet.runtime.backends.tensorrt_engine import TensorRTBackend, verify_frames
+from magnet.runtime.backends.tensorrt.api import TensorRT, profiles
+from magnet.runtime.backends.tensorrt.cuda import Gpu, gpu_name
+from magnet.runtime.backends.tensorrt.engine import TensorRTBackend, verify_frames
 from magnet.runtime.verify import verify
-from magnet.spec import ModelSpec
 
 _CACHE_FILE, _FRAME_ENGINE = "tensorrt.cache", "pipeline.engine"
 _TIMED_RUNS = 15

@@ -5,12 +5,12 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
 
-from magnet.bundle import GPU_PIPELINE_FILE, Bundle, graph_file
 from magnet.errors import InputError, UsageError, require
 from magnet.export.draft import Draft, earlier_bundle
-from magnet.images import StrPath
-from magnet.locks import alone_in
-from magnet.models import find_model
+from magnet.io.images import StrPath
+from magnet.io.locks import alone_in
+from magnet.model.bundle import GPU_PIPELINE_FILE, Bundle, graph_file
+from magnet.model.finding import find_model
 from magnet.runtime.backends.selection import CPU_RUNTIMES
 from magnet.runtime.options import check_choice, check_device, check_threshold, gpu_index
 

@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from magnet.bundle import BUNDLE_FORMAT, CPU_INT8_FILE, GPU_PIPELINE_FILE, PIPELINE_FILE, graph_file
 from magnet.errors import ModelError, UsageError
 from magnet.export import calibration
 from magnet.export.checks import check_graph, check_pipeline
@@ -21,12 +20,19 @@ from magnet.export.ranges import peaks
 from magnet.export.references import ReferenceSet
 from magnet.export.tracing import trace
 from magnet.files import sha256
-from magnet.metrics import sigmoid
+from magnet.model.bundle import (
+    BUNDLE_FORMAT,
+    CPU_INT8_FILE,
+    GPU_PIPELINE_FILE,
+    PIPELINE_FILE,
+    graph_file,
+)
+from magnet.model.flags import GRAPH_FLAGS
+from magnet.model.metrics import sigmoid
 from magnet.network.folding import fold
 from magnet.network.weights import load_network, network_checksum
-from magnet.runtime.backends.pytorch import TorchBackend
+from magnet.runtime.backends.pytorch.eager import TorchBackend
 from magnet.runtime.options import usable_cores
-from magnet.runtime.result import GRAPH_FLAGS
 from magnet.runtime.verify import reference_logits
 from magnet.version import __version__
 

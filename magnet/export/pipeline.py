@@ -10,9 +10,9 @@ from torch import Tensor, nn
 
 from magnet.export.graph import Graph, Rewrite
 from magnet.export.tracing import to_onnx
-from magnet.runtime.on_device.pipeline import FramePipeline
-from magnet.runtime.result import GRAPH_FLAGS
-from magnet.spec import ModelSpec
+from magnet.model.flags import GRAPH_FLAGS
+from magnet.model.spec import ModelSpec
+from magnet.network.frame.pipeline import FramePipeline
 
 _DOMAIN = "magnet"
 _OUTPUTS = ("mask", "flags", "logits", "facts")

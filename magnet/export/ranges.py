@@ -7,10 +7,10 @@ import onnx
 from onnx import helper
 
 from magnet.export.graph import Graph, Rewrite
+from magnet.model.spec import NetworkConfig
 from magnet.runtime.backends.selection import installed_runtimes, open_graph
 from magnet.runtime.options import usable_cores
 from magnet.runtime.tiling import dense_logits
-from magnet.spec import NetworkConfig
 
 _SAMPLE_STEP = 31  # a prime, so that samples cover every column and channel
 _QUANTILE = 0.9999  # clipping the rarest values buys finer steps for the rest

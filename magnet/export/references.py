@@ -7,11 +7,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from magnet.bundle import Reference, decode_fractions, encode_fractions
-from magnet.images import decode_image, encode_image, read_image
-from magnet.models import SAMPLE
+from magnet.io.images import decode_image, encode_image, read_image
+from magnet.model.bundle import Reference, decode_fractions, encode_fractions
+from magnet.model.finding import SAMPLE
+from magnet.model.spec import Preprocessing
 from magnet.runtime.preprocess import prepare
-from magnet.spec import Preprocessing
 
 
 @dataclass

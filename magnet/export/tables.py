@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from magnet.pages import Table, figure
+from magnet.reports.pages import Table, figure
 
 
 def parity_table(rows: Sequence[dict[str, Any]]) -> Table:

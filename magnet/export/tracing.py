@@ -12,7 +12,7 @@ import torch
 from torch import nn
 
 from magnet.export.graph import Graph
-from magnet.spec import NetworkConfig
+from magnet.model.spec import NetworkConfig
 
 OPSET = 18  # no newer than the graph needs, since runtimes' GPU kernels lag behind ONNX
 

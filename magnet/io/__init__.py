@@ -1,1 +1,1 @@
-"""The decoders of picture files. `magnet.images` is the way in."""
+"""Files in and out: pictures, labelled sets, records and folder locks."""

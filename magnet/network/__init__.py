@@ -1,1 +1,1 @@
-"""MAG-Net in PyTorch (Jiang et al., Mathematical Biosciences and Engineering, 2024)."""
+"""All of the torch modules: MAG-Net, its variants, the retina gate and the frame pipeline."""

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from magnet.spec import WINDOW_CELLS
+from magnet.model.spec import WINDOW_CELLS
 
 
 def conv_unit(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:

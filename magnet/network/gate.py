@@ -5,7 +5,7 @@ from itertools import pairwise
 from safetensors.torch import load
 from torch import nn
 
-from magnet.models import GATE_SIDE, read_gate
+from magnet.model.gate import GATE_SIDE, read_gate
 from magnet.network.blocks import conv_unit
 from magnet.network.folding import fold
 

@@ -7,15 +7,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from magnet.network import blocks, rivals
+from magnet.model.spec import VARIANTS, NetworkConfig
+from magnet.network import blocks, variants
 from magnet.network.blocks import GAE, HCF, MFF, conv_unit, double_conv, up_unit
-from magnet.spec import VARIANTS, NetworkConfig
 
 _ATTENTION = {
     "gae": blocks.GroupedAttention,
-    "se": rivals.SqueezeExcitation,
-    "cbam": rivals.CBAM,
-    "gc": rivals.GlobalContext,
+    "se": variants.SqueezeExcitation,
+    "cbam": variants.CBAM,
+    "gc": variants.GlobalContext,
 }
 
 
@@ -27,7 +27,7 @@ class MAGNet(nn.Module):
         widths, stride, rate = config.widths, config.stem_stride, config.drop_rate
         encoder, skip, fused = VARIANTS[config.variant]
         strided, dropped = stride > 1, encoder == "dropblock"
-        level = partial(rivals.dropped_convs, rate=rate) if dropped else double_conv
+        level = partial(variants.dropped_convs, rate=rate) if dropped else double_conv
         self.stem = conv_unit(1, widths[0], 2 * stride, stride) if strided else nn.Identity()
         self.encoder = nn.ModuleList(
             HCF(inputs, outputs, rate) if encoder == "hcf" else level(inputs, outputs)
@@ -35,13 +35,15 @@ class MAGNet(nn.Module):
         )
         self.bottleneck = level(widths[-2], widths[-1])
         if dropped:
-            self.bottleneck.insert(2, rivals.BottleneckAttention(widths[-1]))
+            self.bottleneck.insert(2, variants.BottleneckAttention(widths[-1]))
         self.skips = nn.ModuleList(
             GAE(width, deeper, _ATTENTION[skip](width, config.cell // stride >> depth))
             for depth, (width, deeper) in enumerate(pairwise(widths))
             if skip in _ATTENTION
         )
-        self.gates = nn.ModuleList(rivals.AttentionGate(w) for w in widths[:-1] if skip == "gated")
+        self.gates = nn.ModuleList(
+            variants.AttentionGate(w) for w in widths[:-1] if skip == "gated"
+        )
         self.ups = nn.ModuleList(up_unit(deeper, width) for width, deeper in pairwise(widths))
         self.decoder = nn.ModuleList(level(2 * width, width) for width in widths[:-1])
         self.fusion = MFF(widths[::-1], config.head_width) if fused else None

@@ -13,9 +13,9 @@ from torch import Tensor
 
 from magnet.errors import ModelError
 from magnet.files import seal_holds, sealed, sha256, write_whole
-from magnet.models import WEIGHTS_FILE
+from magnet.model.finding import WEIGHTS_FILE
+from magnet.model.spec import ModelSpec, must_be_sealed
 from magnet.network.model import MAGNet
-from magnet.spec import ModelSpec, must_be_sealed
 
 
 def write_tensors(path: Path, tensors: dict[str, Tensor], spec: ModelSpec) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from magnet.images import brightest_channel, to_grey, to_rgb
+from magnet.io.images import brightest_channel, to_grey, to_rgb
 
 Circle = tuple[float, float, float]  # x, y, radius
 Box = tuple[tuple[int, int], ...]  # (top, bottom), (left, right)

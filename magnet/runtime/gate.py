@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from magnet.files import sha256
-from magnet.models import GATE_SIDE, read_gate
+from magnet.model.gate import GATE_SIDE, read_gate
 from magnet.runtime.preprocess import rescale
 
 

@@ -5,9 +5,9 @@ from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
-from magnet.cpu import cpu_flags, cpu_name
 from magnet.errors import BackendError
-from magnet.runtime.backends.cuda import gpu_name
+from magnet.runtime.backends.tensorrt.cuda import gpu_name
+from magnet.runtime.cpu import cpu_flags, cpu_name
 from magnet.runtime.options import usable_cores
 from magnet.version import __version__
 

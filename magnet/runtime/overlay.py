@@ -3,7 +3,8 @@
 import cv2
 import numpy as np
 
-from magnet.runtime.result import FLAGS, Result
+from magnet.model.flags import FLAGS
+from magnet.runtime.result import Result
 
 _VESSEL = np.array([0, 255, 210])  # no retina has this colour
 _OPACITY = 0.65

@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from magnet.images import to_grey
+from magnet.io.images import to_grey
+from magnet.model.geometry import on_grid
+from magnet.model.spec import Preprocessing
 from magnet.runtime.fov import FieldOfView, find_fov, fov_of_mask
-from magnet.spec import Preprocessing
-
-GRID = 16  # working sides are multiples of this, so that CLAHE's tiles are whole
 
 
 @dataclass(frozen=True)
@@ -81,10 +80,6 @@ def _halvable(fov: FieldOfView, shape: tuple[int, int]) -> FieldOfView:
     height, width = fov.shape
     cell = 1 << max(0, min(height // shape[0], width // shape[1]).bit_length() - 1)
     return replace(fov, bottom=fov.bottom - height % cell, right=fov.right - width % cell)
-
-
-def on_grid(length: float) -> int:
-    return max(1, round(length / GRID)) * GRID
 
 
 def rescale(image: np.ndarray, shape: tuple[int, int]) -> np.ndarray:

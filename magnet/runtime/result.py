@@ -1,51 +1,18 @@
 """What a photograph yields, and the flags that say when not to trust it."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import cv2
 import numpy as np
 
-from magnet.errors import BackendError
-from magnet.metrics import sigmoid
+from magnet.model.flags import FLAGS, name_flags
+from magnet.model.frame_facts import FrameFacts
+from magnet.model.metrics import sigmoid
 from magnet.runtime.fov import FieldOfView
 from magnet.runtime.preprocess import Placement
 
-_LEAST_DIAMETER = 400
-_LEAST_BRIGHTNESS = 12  # of 255
-LEAST_VESSEL_SHARE = 0.015  # of the FOV's box; a clear photograph has 0.04 to 0.12
 _BAND = 100_000  # pixels at a time, which stay in the processor's cache
-
-FLAGS = {
-    "low_resolution": f"the field of view is under {_LEAST_DIAMETER} px across",
-    "too_dark": "the frame is black or nearly so",
-    "no_vessels": "almost no vessels are visible",
-    "not_retina": "it does not look like a gradable retina",
-}
-
-
-# A graph cannot raise an error, so it has one more flag.
-GRAPH_FLAGS = (*FLAGS, "bad_arithmetic")
-GRAPH_FACTS = 11
-
-
-def judge(diameter: Any, brightest: Any, vessel_share: Any, retina: Any) -> list[Any]:
-    """Whether each of `FLAGS` is raised, from numbers or from tensors."""
-    return [
-        diameter < _LEAST_DIAMETER,
-        brightest < _LEAST_BRIGHTNESS,
-        vessel_share < LEAST_VESSEL_SHARE,
-        retina < 0,
-    ]
-
-
-def name_flags(raised: Iterable[Any]) -> tuple[str, ...]:
-    flags = tuple(flag for flag, up in zip(GRAPH_FLAGS, raised, strict=False) if up)
-    if GRAPH_FLAGS[-1] in flags:
-        raise BackendError("the pipeline gave output that is not finite, or lost its precision")
-    return flags
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,13 +28,21 @@ class Outcome:
     def from_graph(
         cls, mask: np.ndarray, flags: np.ndarray, logits: np.ndarray, facts: np.ndarray
     ) -> "Outcome":
-        """From the outputs of `on_device.pipeline`."""
+        """From the four outputs of the frame pipeline."""
         raised = name_flags(flags)
-        x, y, radius = facts[:3].tolist()
-        left, top, right, bottom, column, row, width, height = facts[3:].astype(int).tolist()
-        fov = FieldOfView(x, y, radius, top, bottom, left, right)
-        window = logits[row : row + height, column : column + width]
-        return cls(mask > 0, raised, window, Placement(fov, mask.shape, None))
+        found = FrameFacts._make(facts.tolist())
+        fov = FieldOfView(
+            found.centre_x,
+            found.centre_y,
+            found.radius,
+            top=int(found.box_top),
+            bottom=int(found.box_bottom),
+            left=int(found.box_left),
+            right=int(found.box_right),
+        )
+        rows = slice(int(found.margin_top), int(found.margin_top + found.working_height))
+        columns = slice(int(found.margin_left), int(found.margin_left + found.working_width))
+        return cls(mask > 0, raised, logits[rows, columns], Placement(fov, mask.shape, None))
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,17 +10,18 @@ import numpy as np
 from PIL import Image
 
 from magnet.errors import BackendError, InputError, UsageError
-from magnet.images import Encoded, Photograph, StrPath, load_frame
-from magnet.models import find_model
+from magnet.io.images import Encoded, Photograph, StrPath, load_frame
+from magnet.model.finding import find_model
+from magnet.model.flags import judge, name_flags
+from magnet.model.spec import MAX_DIAMETER, MIN_DIAMETER
 from magnet.runtime import options
 from magnet.runtime.backends import selection
 from magnet.runtime.backends.protocol import FrameBackend
-from magnet.runtime.overlap import overlapped
 from magnet.runtime.preprocess import prepare
-from magnet.runtime.result import Outcome, Result, judge, name_flags
+from magnet.runtime.read_ahead import map_ahead
+from magnet.runtime.result import Outcome, Result
 from magnet.runtime.shared_model import SharedModel
 from magnet.runtime.tiling import dense_logits, patch_logits
-from magnet.spec import MAX_DIAMETER, MIN_DIAMETER
 from magnet.version import __version__
 
 _WARM_BYTES = 12 << 20
@@ -129,7 +130,7 @@ class Segmenter:
                 return error
 
         owned = (_own_copy(photograph, order) for photograph in photographs)
-        for outcome in overlapped(attempt, owned):
+        for outcome in map_ahead(attempt, owned):
             if isinstance(outcome, Result):
                 yield outcome
             elif on_error is None:

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from magnet.bundle import Bundle, Reference
 from magnet.errors import ModelError, ParityError
-from magnet.images import StrPath, decode_image
-from magnet.models import find_model, read_gate
+from magnet.io.images import StrPath, decode_image
+from magnet.model.bundle import Bundle, Reference
+from magnet.model.finding import find_model
+from magnet.model.gate import read_gate
 from magnet.runtime.gate import RetinaGate, gate_input
 from magnet.runtime.preprocess import prepare
 from magnet.runtime.segmenter import Segmenter

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from magnet.errors import ModelError, UsageError
-from magnet.models import ModelFiles
+from magnet.model.finding import ModelFiles
 from magnet.runtime.backends import selection
 from magnet.runtime.backends.protocol import Backend
 from magnet.runtime.gate import RetinaGate

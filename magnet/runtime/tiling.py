@@ -5,13 +5,10 @@ from itertools import product
 
 import numpy as np
 
-from magnet.runtime.preprocess import on_grid
-from magnet.spec import ModelSpec, NetworkConfig
+from magnet.model.geometry import MAX_TILE, SIDE_STEP, canvas_side
+from magnet.model.spec import NetworkConfig
 
 Infer = Callable[[np.ndarray], np.ndarray]  # float32 (N, 1, H, W) images to logits alike
-
-SIDE_STEP = 64  # input sides are multiples of this, which bounds the shapes a backend sees
-MAX_TILE = 1152
 
 
 def dense_logits(
@@ -28,16 +25,6 @@ def dense_logits(
         tile = infer(np.ascontiguousarray(canvas[None, None, rows, columns]))[0, 0]
         logits[rows, columns][kept_rows, kept_columns] = tile[kept_rows, kept_columns]
     return logits[window]
-
-
-def canvas_side(length: int, config: NetworkConfig) -> int:
-    """The side that a dense pass pads `length` to."""
-    return -(-max(length, config.patch) // SIDE_STEP) * SIDE_STEP
-
-
-def square_canvas(spec: ModelSpec) -> int:
-    """The side of the canvas that holds any working image of this model."""
-    return canvas_side(on_grid(spec.preprocessing.diameter), spec.network)
 
 
 def _tiles(length: int, max_tile: int, config: NetworkConfig) -> Iterator[tuple[slice, slice]]:

@@ -7,15 +7,15 @@ from typing import Any
 import cv2
 import numpy as np
 
-from magnet.bundle import Reference
 from magnet.errors import ParityError
-from magnet.images import read_image
-from magnet.metrics import Overlap
-from magnet.models import SAMPLE
-from magnet.parity import MIN_PIPELINE_DICE, compare
+from magnet.io.images import read_image
+from magnet.model.bundle import Reference
+from magnet.model.finding import SAMPLE
+from magnet.model.metrics import Overlap
+from magnet.model.parity import MIN_PIPELINE_DICE, compare
+from magnet.model.spec import ModelSpec, NetworkConfig
 from magnet.runtime.preprocess import prepare
 from magnet.runtime.tiling import Infer, dense_logits, patch_logits
-from magnet.spec import ModelSpec, NetworkConfig
 
 _BATCH = 8
 

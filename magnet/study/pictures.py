@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import cv2
 import numpy as np
 
-from magnet import pages
-from magnet.images import encode_image, read_image
+from magnet.io.images import encode_image, read_image
+from magnet.reports import pages
 from magnet.study.runs import Run
 
 _WIDTH = 280

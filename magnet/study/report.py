@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from magnet import pages
-from magnet.pages import Table, figure, heading, paragraph
-from magnet.plots import Series, line_chart
-from magnet.report_files import save_report
+from magnet.reports import pages
+from magnet.reports.pages import Table, figure, heading, paragraph
+from magnet.reports.plots import Series, line_chart
+from magnet.reports.saving import save_report
 from magnet.runtime.machine import describe_machine
 from magnet.study import published
 from magnet.study.pictures import side_by_side

@@ -8,16 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from magnet.benchmarks.accuracy import evaluate
-from magnet.datasets import Dataset, open_dataset
 from magnet.errors import UsageError
 from magnet.files import write_whole
-from magnet.images import write_image
-from magnet.models import CHECKPOINT_FILE, WEIGHTS_FILE
+from magnet.io.datasets import Dataset, open_dataset
+from magnet.io.images import write_image
+from magnet.model.finding import CHECKPOINT_FILE, WEIGHTS_FILE
+from magnet.model.spec import VARIANTS
 from magnet.network.devices import torch_device
 from magnet.network.weights import load_network
 from magnet.runtime.options import check_choice, check_device
 from magnet.runtime.segmenter import Segmenter
-from magnet.spec import VARIANTS
 from magnet.training.loop import train
 from magnet.training.planning import Options, paper_batch
 from magnet.training.recipes import PAPER_EPOCHS, PAPER_PATCHES

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from magnet.images import GREY
-from magnet.runtime.on_device.fov import count_up
+from magnet.io.images import GREY
+from magnet.network.frame.fov import count_up
 
 _JPEG_BLOCK = 8
 

@@ -8,10 +8,10 @@ from torch import Tensor
 
 from magnet.errors import ModelError, UsageError
 from magnet.files import write_whole
-from magnet.models import CHECKPOINT_FILE
+from magnet.model.finding import CHECKPOINT_FILE
+from magnet.model.spec import ModelSpec
 from magnet.network.weights import read_tensors, write_tensors
-from magnet.plots import Series, line_chart, stack_charts
-from magnet.spec import ModelSpec
+from magnet.reports.plots import Series, line_chart, stack_charts
 
 CURVES_FILE = "curves.svg"
 

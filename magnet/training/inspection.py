@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Collection
 
-from magnet.datasets import Sample
 from magnet.errors import InputError
-from magnet.runtime.overlap import overlapped
-from magnet.spec import MIN_DIAMETER
+from magnet.io.datasets import Sample
+from magnet.model.spec import MIN_DIAMETER
+from magnet.runtime.read_ahead import map_ahead
 
 
 def inspect_samples(
@@ -13,7 +13,7 @@ def inspect_samples(
 ) -> None:
     """A few empty labels may be meant, so they are only named."""
     for role, samples in (("training", training), ("validation", validation)):
-        has_vessels = overlapped(_has_vessels, samples)
+        has_vessels = map_ahead(_has_vessels, samples)
         empty = [sample for sample, drawn in zip(samples, has_vessels, strict=True) if not drawn]
         if not empty:
             continue

@@ -12,15 +12,15 @@ from pathlib import Path
 import torch
 from torch.optim.swa_utils import update_bn
 
-from magnet.datasets import open_dataset
 from magnet.errors import MagnetError, UsageError
-from magnet.images import StrPath
-from magnet.locks import alone_in
-from magnet.models import CHECKPOINT_FILE, WEIGHTS_FILE, find_model
+from magnet.io.datasets import open_dataset
+from magnet.io.images import StrPath
+from magnet.io.locks import alone_in
+from magnet.model.finding import CHECKPOINT_FILE, WEIGHTS_FILE, find_model
+from magnet.model.spec import WINDOW_CELLS, ModelSpec
 from magnet.network.model import MAGNet
 from magnet.network.weights import load_network, read_tensors, write_tensors
 from magnet.runtime.options import check_device
-from magnet.spec import WINDOW_CELLS, ModelSpec
 from magnet.training import checkpoints
 from magnet.training.checkpoints import Progress
 from magnet.training.inspection import inspect_samples

@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 import torch
 
-from magnet.datasets import Sample
+from magnet.io.datasets import Sample
+from magnet.model.spec import Preprocessing
 from magnet.runtime.preprocess import prepare
-from magnet.spec import Preprocessing
 from magnet.training.recipes import PAPER_PATCHES, Recipe
 from magnet.training.sampling import Batch
 

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from magnet.datasets import Dataset, Sample
 from magnet.errors import UsageError
-from magnet.images import StrPath, read_image
+from magnet.io.datasets import Dataset, Sample
+from magnet.io.images import StrPath, read_image
+from magnet.model.spec import MAX_DIAMETER, MIN_DIAMETER, VARIANTS, ModelSpec, Preprocessing
 from magnet.runtime.fov import find_fov
 from magnet.runtime.options import check_choice, whole_number
-from magnet.spec import MAX_DIAMETER, MIN_DIAMETER, VARIANTS, ModelSpec, Preprocessing
 from magnet.training.processes import Team
 from magnet.training.recipes import PAPER_BATCHES, PAPER_EPOCHS, PAPER_PATCHES, RECIPES, Recipe
 from magnet.training.splitting import split_by_subject

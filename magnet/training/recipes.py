@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from magnet.spec import NetworkConfig
+from magnet.model.spec import NetworkConfig
 
 PAPER_PATCHES, PAPER_EPOCHS = 104_800, 100
 PAPER_BATCHES = {"STARE": 64}  # other sets take the recipe's

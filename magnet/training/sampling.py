@@ -10,12 +10,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from magnet.datasets import Sample
+from magnet.io.datasets import Sample
+from magnet.model.geometry import on_grid
+from magnet.model.spec import Preprocessing
+from magnet.network.frame.enhance import Enhance
+from magnet.network.frame.fov import count_up
 from magnet.runtime.fov import find_fov
-from magnet.runtime.on_device.enhance import Enhance
-from magnet.runtime.on_device.fov import count_up
-from magnet.runtime.preprocess import on_grid, working_shape
-from magnet.spec import Preprocessing
+from magnet.runtime.preprocess import working_shape
 from magnet.training.augment import augment, to_grey
 from magnet.training.recipes import Recipe
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from magnet.datasets import Dataset, Sample
 from magnet.errors import InputError
+from magnet.io.datasets import Dataset, Sample
 
 _VALIDATION_SHARE = 0.1
 

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import nn
 
-from magnet.datasets import Sample, spread
+from magnet.io.datasets import Sample, spread
+from magnet.model.spec import ModelSpec
 from magnet.runtime.preprocess import Prepared, prepare
 from magnet.runtime.tiling import dense_logits
-from magnet.spec import ModelSpec
 
 _THRESHOLDS = np.arange(20, 81) / 100
 _EVEN_ODDS = 0.5

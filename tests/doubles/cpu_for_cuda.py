@@ -6,8 +6,9 @@ from pathlib import Path
 import onnx
 import torch
 
-from magnet.runtime.backends import onnxruntime_cuda, pytorch_cuda
-from magnet.runtime.backends.onnxruntime_api import ort
+from magnet.runtime.backends.onnxruntime import cuda as onnxruntime_cuda
+from magnet.runtime.backends.onnxruntime.api import ort
+from magnet.runtime.backends.pytorch import cuda as pytorch_cuda
 
 
 class OrtDouble:

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 import torch
 
-from magnet.models import find_model
+from magnet.model.finding import find_model
 from magnet.network.weights import load_network
 from magnet.runtime.backends.selection import open_graph
 

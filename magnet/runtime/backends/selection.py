@@ -4,15 +4,15 @@ import platform
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from magnet.bundle import Bundle, graph_file
 from magnet.errors import BackendError, installed, require
 from magnet.files import sha256
-from magnet.models import ModelFiles
+from magnet.model.bundle import Bundle, graph_file
+from magnet.model.finding import ModelFiles
+from magnet.model.geometry import canvas_side
+from magnet.model.spec import ModelSpec
 from magnet.runtime import forks
 from magnet.runtime.backends.protocol import Backend, GraphBackend
 from magnet.runtime.options import gpu_index
-from magnet.runtime.tiling import canvas_side
-from magnet.spec import ModelSpec
 
 # OpenVINO is the faster on x86-64, but its INT8 on Arm is partial.
 _X86 = platform.machine().lower() in ("x86_64", "amd64")
@@ -99,11 +99,11 @@ def open_graph(
 ) -> GraphBackend:
     if runtime == "openvino":
         require_openvino()
-        from magnet.runtime.backends.openvino_cpu import OpenVinoBackend
+        from magnet.runtime.backends.openvino.cpu import OpenVinoBackend
 
         return OpenVinoBackend(graph, precision, threads, cached)
     require("onnxruntime", "onnxruntime")
-    from magnet.runtime.backends.onnxruntime_cpu import OnnxRuntimeBackend
+    from magnet.runtime.backends.onnxruntime.cpu import OnnxRuntimeBackend
 
     return OnnxRuntimeBackend(graph, precision, threads)
 
@@ -132,14 +132,14 @@ def _load_bundle(bundle: Bundle | None, request: Request) -> Loaded:
         graph = bundle.cpu_graph(precision)
         backend = open_graph(name, graph, precision, threads, cached=True)
     elif name == "tensorrt":
-        from magnet.runtime.backends.tensorrt_engine import open_engine
+        from magnet.runtime.backends.tensorrt.engine import open_engine
 
         backend = open_engine(bundle, precision, gpu_index(device), spec == bundle.spec)
         file = next(record.file for record in bundle.engines if record.precision == precision)
         return Loaded(backend, spec, bundle.checksum, (bundle.folder / file).stat().st_size)
     else:
         require("onnxruntime-gpu", "onnxruntime")
-        from magnet.runtime.backends.onnxruntime_cuda import OnnxRuntimeCudaBackend
+        from magnet.runtime.backends.onnxruntime.cuda import OnnxRuntimeCudaBackend
 
         graph, side = bundle.graph(graph_file(precision)), canvas_side(1, bundle.spec.network)
         backend = OnnxRuntimeCudaBackend(graph, precision, gpu_index(device), threads, side)
@@ -158,11 +158,11 @@ def _load_weights(weights: Path | None, request: Request) -> Loaded:
     spec = request.adapt(spec)
     backend: Backend
     if request.precision == "fp16":
-        from magnet.runtime.backends.pytorch_cuda import TorchCudaBackend
+        from magnet.runtime.backends.pytorch.cuda import TorchCudaBackend
 
         backend = TorchCudaBackend(network, spec, where)
     else:
-        from magnet.runtime.backends.pytorch import TorchBackend
+        from magnet.runtime.backends.pytorch.eager import TorchBackend
 
         backend = TorchBackend(network, str(where), request.threads)
     return Loaded(backend, spec, sha256(weights.read_bytes()), weights.stat().st_size)

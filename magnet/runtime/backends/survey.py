@@ -4,9 +4,9 @@ from collections.abc import Callable
 from importlib import import_module
 
 from magnet.errors import BackendError, require
-from magnet.runtime.backends.cuda import gpu_name
 from magnet.runtime.backends.selection import require_openvino
-from magnet.runtime.backends.tensorrt_api import TensorRT
+from magnet.runtime.backends.tensorrt.api import TensorRT
+from magnet.runtime.backends.tensorrt.cuda import gpu_name
 
 
 def survey() -> dict[str, str]:
@@ -32,12 +32,12 @@ def survey() -> dict[str, str]:
 
 def _openvino() -> None:
     require_openvino()
-    import_module("magnet.runtime.backends.openvino_cpu")
+    import_module("magnet.runtime.backends.openvino.cpu")
 
 
 def _providers(extra: str = "onnxruntime") -> list[str]:
     require(extra, "onnxruntime")
-    from magnet.runtime.backends.onnxruntime_api import ort
+    from magnet.runtime.backends.onnxruntime.api import ort
 
     return list(ort.get_available_providers())
 

@@ -1,0 +1,1 @@
+"""Runs over folders of photographs, which can stop and go on."""

@@ -1,0 +1,124 @@
+"""Dataclasses to JSON values and back. A record's fields are its keys, in their order."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from functools import cache
+from types import NoneType, UnionType
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+
+Record = TypeVar("Record")
+Json = dict[str, Any]
+_Reader = Callable[[Any], Any]
+
+
+class RecordError(ValueError):
+    """A JSON value lacks a field, or has one of the wrong type."""
+
+
+def optional() -> Any:
+    """A field whose key may be absent. It is then None, and None is not written."""
+    return dataclasses.field(default=None, metadata={"optional": True})
+
+
+def flattened() -> Any:
+    """A field that is itself a record, whose keys stand among its owner's."""
+    return dataclasses.field(metadata={"flattened": True})
+
+
+def to_json(value: Any) -> Any:
+    if dataclasses.is_dataclass(value):
+        return _record_to_json(value)
+    if isinstance(value, Mapping):
+        return {key: to_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [to_json(item) for item in value]
+    return value
+
+
+def from_json(kind: type[Record], value: Any) -> Record:
+    """No default fills a missing key, unless its field is `optional`. Unknown keys are ignored."""
+    return _reader_of(kind)(value)  # type: ignore[arg-type]
+
+
+def _record_to_json(record: Any) -> Json:
+    written: Json = {}
+    for field in dataclasses.fields(record):
+        value = getattr(record, field.name)
+        if field.metadata.get("flattened"):
+            written.update(to_json(value))
+        elif value is not None or not field.metadata.get("optional"):
+            written[field.name] = to_json(value)
+    return written
+
+
+@cache  # a journal may have 100,000 lines of one type
+def _reader_of(kind: Any) -> _Reader:
+    origin, arguments = get_origin(kind), get_args(kind)
+    if dataclasses.is_dataclass(kind):
+        return lambda value: _read_record(kind, value)
+    if origin in (Union, UnionType):
+        return lambda value: _read_first_that_fits(arguments, value)
+    if origin is Literal:
+        return lambda value: _expect(value in arguments, kind, value)
+    if origin is dict:
+        return lambda value: _read_mapping(arguments[1], value)
+    if origin in (list, tuple):
+        return lambda value: origin(_read_items(arguments, value))
+    if kind is float:
+        return lambda value: float(_expect(type(value) in (int, float), kind, value))
+    if kind in (bool, int, str, NoneType):
+        return lambda value: _expect(type(value) is kind, kind, value)
+    raise TypeError(f"JSON cannot hold {kind}")
+
+
+def _expect(fits: bool, kind: Any, value: Any) -> Any:
+    if not fits:
+        raise RecordError(f"expected {getattr(kind, '__name__', kind)}, got {value!r:.40}")
+    return value
+
+
+@cache
+def _fields_of(kind: type) -> list[tuple[dataclasses.Field[Any], _Reader]]:
+    types = get_type_hints(kind)
+    return [(field, _reader_of(types[field.name])) for field in dataclasses.fields(kind)]
+
+
+def _read_record(kind: Any, value: Any) -> Any:
+    if isinstance(value, kind):  # its own reader has been at work already
+        return value
+    _expect(isinstance(value, dict), kind, value)
+    values = {}
+    for field, read in _fields_of(kind):
+        if field.metadata.get("flattened"):
+            values[field.name] = read(value)
+        elif field.name in value:
+            values[field.name] = read(value[field.name])
+        elif not field.metadata.get("optional"):
+            raise RecordError(f"{kind.__name__} lacks {field.name!r}")
+    return kind(**values)
+
+
+def _read_first_that_fits(kinds: tuple[Any, ...], value: Any) -> Any:
+    if value is None and NoneType in kinds:
+        return None
+    faults = []
+    for kind in kinds:
+        try:
+            return _reader_of(kind)(value)
+        except RecordError as fault:
+            faults.append(fault)
+    raise faults[0]
+
+
+def _read_mapping(kind: Any, value: Any) -> dict[str, Any]:
+    _expect(isinstance(value, dict), dict, value)
+    return {key: _reader_of(kind)(item) for key, item in value.items()}
+
+
+def _read_items(kinds: tuple[Any, ...], value: Any) -> list[Any]:
+    """`kinds` are the arguments of `list[A]`, `tuple[A, ...]` or `tuple[A, B]`."""
+    _expect(isinstance(value, list), list, value)
+    if len(kinds) == 1 or kinds[-1] is Ellipsis:
+        kinds = kinds[:1] * len(value)
+    _expect(len(value) == len(kinds), f"{len(kinds)} items", value)
+    return [_reader_of(kind)(item) for kind, item in zip(kinds, value, strict=True)]

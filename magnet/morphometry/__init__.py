@@ -1,0 +1,1 @@
+"""The shapes of vessels in a mask."""
