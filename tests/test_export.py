@@ -63,7 +63,7 @@ def test_the_bundle_runs_with_its_own_spec_and_pin(exported, eye):
 
 @pytest.mark.parametrize("runtime", RUNTIMES)
 def test_the_pipeline_file_follows_its_torch_module(exported, eye, runtime):
-    """The network magnifies ties in rounding, so test_on_device.py holds the steps alone closer."""
+    """The network magnifies ties in rounding, so test_frame_pipeline.py holds the steps alone closer."""
     network, spec = load_network(exported / "w.safetensors")
     module = FramePipeline(network, replace(spec, threshold=0.4)).eval()
     graph = open_graph(runtime, exported / "bundle" / "pipeline.onnx", "fp32", 2)

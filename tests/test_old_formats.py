@@ -63,7 +63,7 @@ train([{str(labelled)!r}], {str(tmp_path / "run")!r}, {arguments},
     run_in(released, "-c", code)
     magnet("train", labelled, "-o", tmp_path / "run", "--recipe", recipe, "--resume")
     spec = read_tensors(tmp_path / "run" / "model.safetensors")[1]
-    assert (spec.network.stem_stride, spec.training["progress"]["steps"]) == (stride, 2)
+    assert (spec.network.stem_stride, spec.training.progress.steps) == (stride, 2)
 
 
 def test_an_edited_threshold_is_noticed_without_a_checksum(released, tmp_path):

@@ -17,12 +17,12 @@ from magnet.network.frame.enhance import Enhance
 from magnet.network.weights import load_network, read_tensors
 from magnet.runtime.preprocess import prepare
 from magnet.training import loop
-from magnet.training.optimiser import Optimiser
+from magnet.training.options import Options
 from magnet.training.patches import PatchSampler
-from magnet.training.planning import Options, make_plan
+from magnet.training.planning import make_plan
 from magnet.training.processes import Team
 from magnet.training.recipes import RECIPES
-from magnet.training.sampling import CropSampler, load_square, make_view
+from magnet.training.sampling import Batch, CropSampler, load_square, make_view
 from magnet.training.splitting import split_by_subject
 from magnet.training.validation import Validator
 
@@ -37,7 +37,7 @@ def labelled(tmp_path_factory, eye, eye_mask):
 
 def test_a_short_run_learns_and_can_be_used(labelled, tmp_path, eye, eye_mask):
     output = magnet(
-        "train", labelled, "-o", tmp_path, "--recipe", "fast", "--steps", 80, "--batch", 3
+        "train", labelled, "-o", tmp_path, "--recipe", "fast", "--steps", 120, "--batch", 2
     )
     assert "100%" in output
     with Segmenter(tmp_path) as segmenter:
@@ -54,7 +54,7 @@ def test_fine_tuning_keeps_the_architecture_and_what_was_learnt(labelled, tmp_pa
     output = magnet("train", labelled, "-o", tmp_path, "--from", "fast", "--minutes", 0.02)
     spec = read_tensors(tmp_path / "model.safetensors")[1]
     assert spec.network.stem_stride == 4 and "before fine-tuning, 0.9" in output
-    assert spec.training["progress"]["validation_dice"] > 0.85
+    assert spec.training.progress.validation_dice > 0.85
 
 
 def test_an_interrupted_run_resumes(labelled, tmp_path, monkeypatch):
@@ -73,7 +73,7 @@ def test_an_interrupted_run_resumes(labelled, tmp_path, monkeypatch):
         [labelled], tmp_path, options, resume=True, on_step=lambda p: seen.append(p.steps)
     ).training
     assert seen == [4, 5]
-    assert (record["batch"], record["learning_rate"]) == (before.batch, before.learning_rate)
+    assert (record.batch, record.learning_rate) == (before.batch, before.learning_rate)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -170,9 +170,11 @@ def test_a_seed_decides_the_weights(labelled, tmp_path):
 
 def test_mixed_precision_skips_steps_that_are_not_finite(labelled, tmp_path, monkeypatch):
     draw, factors = CropSampler.batch, iter([1, torch.nan, 1, 1])
-    monkeypatch.setattr(CropSampler, "batch", lambda s: (draw(s)[0] * next(factors), draw(s)[1]))
+    monkeypatch.setattr(
+        CropSampler, "batch", lambda s: Batch(draw(s)[0] * next(factors), draw(s)[1])
+    )
     spec = loop.train([labelled], tmp_path, replace(TINY, precision="bf16", batch=1))
-    assert (spec.training["precision"], spec.training["progress"]["skipped"]) == ("bf16", 1)
+    assert (spec.training.precision, spec.training.progress.skipped) == ("bf16", 1)
     tensors, _ = read_tensors(tmp_path / "checkpoint.safetensors")
     assert all(tensor.isfinite().all() for tensor in tensors.values())
 
@@ -192,7 +194,7 @@ def test_two_processes_share_one_run(labelled, tmp_path):
     done = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert done.returncode == 0 and done.stdout.count("next:") == 1, done.stderr
     spec = read_tensors(tmp_path / "model.safetensors")[1]
-    assert spec.training["batch"] == 2 * RECIPES["fast"].batch
+    assert spec.training.batch == 2 * RECIPES["fast"].batch
 
 
 def test_crops_line_up_with_their_labels(tmp_path, eye):
@@ -257,7 +259,7 @@ def test_the_papers_recipe(data, name, count, batch, diameter):
     team = Team(CPU)
     plan = make_plan("run", [open_dataset(data / name)], Options("paper"), None, team)
     assert (len(plan.training), plan.recipe.batch, plan.spec.threshold) == (count, batch, 0.48)
-    assert plan.spec.training["budget"]["steps"] * batch == 100 * 104_800
+    assert plan.record.budget.steps * batch == 100 * 104_800
     assert plan.spec.preprocessing.diameter == pytest.approx(diameter, rel=0.01)
     common = [*plan.training][:1], plan.recipe, plan.spec.preprocessing, team.device, 0
     straight, resumed = PatchSampler(*common, 0, batch), PatchSampler(*common, batch, batch)
@@ -273,13 +275,3 @@ def test_the_papers_run_ends_with_the_statistics_of_its_last_weights(labelled, t
     convolution, norm, _ = network.encoder[0][0]
     found = convolution(patches).var((0, 2, 3))
     torch.testing.assert_close(norm.running_var, found, rtol=0.5, atol=0)
-
-
-def test_the_papers_optimiser_is_adam():
-    ours, theirs = (torch.nn.Parameter(torch.ones(16, 16, 3, 3)) for _ in range(2))
-    optimiser, adam = Optimiser([ours], 0.05, adam=True), torch.optim.Adam([theirs], 1e-3)
-    for count in range(1, 6):
-        ours.grad = theirs.grad = torch.randn_like(ours)
-        optimiser.step(1e-3, count)
-        adam.step()
-    torch.testing.assert_close(ours, theirs)

@@ -3,7 +3,8 @@ from typing import Any
 
 import click
 
-from magnet.commands.shared import FOLDER, POSITIVE, bar, output_option, runtime_options
+from magnet.commands.options import FOLDER, POSITIVE, output_option, runtime_options
+from magnet.commands.progress import bar
 from magnet.errors import MagnetError
 from magnet.model.finding import SHIPPED
 from magnet.reports.saving import earlier_report

@@ -4,7 +4,8 @@ from typing import Any
 
 import click
 
-from magnet.commands.shared import runtime_options, what_ran
+from magnet.commands.notes import what_ran
+from magnet.commands.options import runtime_options
 from magnet.runtime import self_test
 
 

@@ -3,7 +3,9 @@ from typing import Any
 
 import click
 
-from magnet.commands.shared import FOLDER, bar, output_option, runtime_options, what_ran
+from magnet.commands.notes import what_ran
+from magnet.commands.options import FOLDER, output_option, runtime_options
+from magnet.commands.progress import bar
 from magnet.reports.saving import earlier_report
 from magnet.runtime.segmenter import Segmenter
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from magnet.commands.shared import FOLDER, output_option
+from magnet.commands.options import FOLDER, output_option
 
 
 def _size(text: str) -> tuple[int, ...]:

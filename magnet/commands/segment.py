@@ -9,7 +9,9 @@ from tqdm import tqdm
 
 from magnet.cohort.folders import find_inputs, segment_files
 from magnet.cohort.journal import Record
-from magnet.commands.shared import bar, output_option, runtime_options, what_ran
+from magnet.commands.notes import what_ran
+from magnet.commands.options import output_option, runtime_options
+from magnet.commands.progress import bar
 from magnet.errors import UsageError
 from magnet.model.finding import SAMPLE
 from magnet.runtime.segmenter import Segmenter

@@ -3,7 +3,8 @@ from typing import Any
 
 import click
 
-from magnet.commands.shared import FOLDER, device_option, output_option, share_bar
+from magnet.commands.options import FOLDER, device_option, output_option
+from magnet.commands.progress import ShareBar
 from magnet.errors import require
 from magnet.io.locks import alone_in
 from magnet.model.spec import VARIANTS
@@ -42,9 +43,9 @@ def study(data: tuple[Path, ...], output: Path, **settings: Any) -> None:
         earlier_report(output)  # raises before the work, if a file is in the way
         for number, run in enumerate(plan.runs, 1):
             name = f"{number}/{len(plan.runs)} {run.dataset.name} {run.folder.name} "
-            with share_bar(desc=name) as bar:
-                worked = plan.finish(run, lambda done: bar.update(min(done, 1) - bar.n))
-                bar.update(1 - bar.n)
+            with ShareBar(name) as bar:
+                worked = plan.finish(run, bar.show)
+                bar.show(1)
             if worked and number < len(plan.runs):
                 report.write(plan, note_moved_report)
         tables = report.write(plan, note_moved_report)

@@ -5,10 +5,14 @@ from typing import Any
 
 import click
 
-from magnet.commands.shared import FOLDER, POSITIVE, device_option, output_option, share_bar
+from magnet.commands.notes import note, note_unused_in
+from magnet.commands.options import FOLDER, POSITIVE, device_option, output_option
+from magnet.commands.progress import ShareBar
 from magnet.errors import require
 from magnet.model.spec import VARIANTS
+from magnet.model.training_record import Progress, TrainingRecord
 from magnet.training.memory import keep_freed_memory
+from magnet.training.options import PRECISIONS, Options
 from magnet.training.recipes import RECIPES
 
 _LEAST_USEFUL_DICE = 0.3  # marking the whole field scores about 0.2
@@ -17,67 +21,123 @@ _LEAST_USEFUL_DICE = 0.3  # marking the whole field scores about 0.2
 @click.command()
 @click.argument("data", nargs=-1, required=True, type=FOLDER)
 @output_option
-@click.option("--recipe", type=click.Choice(list(RECIPES)), help="[default: base, or --from's]")
-@click.option("--variant", type=click.Choice(list(VARIANTS)), help="An ablation or rival network.")
-@click.option("--minutes", type=POSITIVE, help="Train for this long.")
-@click.option("--steps", type=click.IntRange(1), help="Train this many steps.  [default: recipe's]")
-@click.option("--batch", type=click.IntRange(1), help="Crops a step, in each process.")
-@click.option("--learning-rate", type=POSITIVE)
-@click.option("--diameter", type=int, help="The model's working diameter.")
 @click.option(
-    "--share", "shares", multiple=True, type=POSITIVE,
+    "--recipe",
+    type=click.Choice(list(RECIPES)),
+    help="The network and how it is trained.  [default: base, or that of --from]",
+)
+@click.option(
+    "--variant",
+    type=click.Choice(list(VARIANTS)),
+    help="One of the paper's other networks, in place of the recipe's.",
+)
+@click.option("--minutes", type=POSITIVE, metavar="N", help="Stop after this many minutes.")
+@click.option(
+    "--steps",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Stop after this many steps.  [default: the recipe's]",
+)
+@click.option(
+    "--batch",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Crops in a step, in each process.  [default: the recipe's]",
+)
+@click.option(
+    "--learning-rate",
+    type=POSITIVE,
+    metavar="RATE",
+    help="The peak rate, such as 0.003.  [default: the recipe's, or a fifth of it with --from]",
+)
+@click.option(
+    "--diameter",
+    type=int,
+    metavar="PIXELS",
+    help="The width that the field of view is scaled to, from 96 to 4096.  [default: the recipe's]",
+)
+@click.option(
+    "--share",
+    "shares",
+    multiple=True,
+    type=POSITIVE,
+    metavar="N",
     help="How much a set counts; give one for each, in order.  [default: as their sizes]",
-)  # fmt: skip
-@click.option("--precision", default="auto", type=click.Choice(["auto", "fp32", "bf16"]))
-@click.option("--from", "start_from", metavar="MODEL", help="Fine-tune these weights.")
+)
+@click.option(
+    "--precision",
+    default="auto",
+    type=click.Choice(PRECISIONS),
+    help="The arithmetic of training; auto is bf16 where the hardware has it.",
+)
+@click.option(
+    "--from",
+    "start_from",
+    metavar="MODEL",
+    help="Fine-tune these weights: base, fast, a run or a safetensors file.",
+)
 @click.option("--resume", is_flag=True, help="Go on from the run's last checkpoint.")
-@click.option("--seed", default=0, type=click.IntRange(0, 2**32 - 1))
-@click.option("--licence", default="unspecified", help="Terms to record with the weights.")
+@click.option(
+    "--seed",
+    default=0,
+    type=click.IntRange(0, 2**32 - 1),
+    metavar="N",
+    help="Decides the first weights, the validation photographs and the crops.",
+)
+@click.option(
+    "--licence",
+    default="unspecified",
+    metavar="TEXT",
+    help="The terms to record with the weights, such as CC-BY-4.0.",
+)
 @device_option
 def train(data: tuple[Path, ...], output: Path, resume: bool, device: str, **settings: Any) -> None:
     """Train on the training parts of the labelled sets in DATA."""
     require("train", "torch", "safetensors")
-    from magnet.commands.notes import note, note_unused_in
     from magnet.training import loop
-    from magnet.training.checkpoints import Progress
-    from magnet.training.planning import Options
 
-    leads = os.environ.get("RANK", "0") == "0"
-    if leads:
+    is_first_process = os.environ.get("RANK", "0") == "0"
+    if is_first_process:
         note_unused_in(*data)
     keep_freed_memory()
-    with share_bar(disable=not leads) as bar:
-
-        def show(progress: Progress) -> None:
-            dice = progress.validation_dice
-            score = f", validation Dice {dice:.3f}" if dice else ""
-            bar.set_postfix_str(f"step {progress.steps}, loss {progress.loss:.3f}{score}", False)
-            bar.update(min(progress.done, 1) - bar.n)
-
+    with ShareBar(disable=not is_first_process) as bar:
         spec = loop.train(
             data,
             output,
             Options(**settings),
             resume=resume,
             device=device,
-            on_step=show,
+            on_step=lambda progress: bar.show(progress.done, _in_words(progress)),
             on_note=note,
         )
-    if spec is None:
-        return
-    scores = [dice for _, dice in spec.training["progress"]["validations"]]
-    kept_the_start = spec.training.get("kept_starting_weights", False)
-    if kept_the_start:
-        click.echo(
-            f"validation Dice fell to {scores[-1]:.4f} (before fine-tuning, {scores[0]:.4f}), so "
-            f"the run keeps the weights of {spec.training['started_from']}, which are better"
+    if spec and spec.training:
+        if spec.training.progress.validations:
+            click.echo(_verdict(spec.training, spec.threshold))
+        click.echo(f"the weights and learning curves are in {output}")
+        click.echo(f"next: {_next_step(spec.training, output, data[0])}")
+
+
+def _in_words(progress: Progress) -> str:
+    words = f"step {progress.steps}, loss {progress.loss:.3f}"
+    if progress.validation_dice:
+        words += f", validation Dice {progress.validation_dice:.3f}"
+    return words
+
+
+def _verdict(record: TrainingRecord, threshold: float) -> str:
+    _, first = record.progress.validations[0]
+    _, last = record.progress.validations[-1]
+    before = f" (before fine-tuning, {first:.4f})" if record.started_from else ""
+    if record.kept_starting_weights:
+        return (
+            f"validation Dice fell to {last:.4f}{before}, so the run keeps the weights of "
+            f"{record.started_from}, which are better"
         )
-    elif scores:
-        before = f" (before fine-tuning, {scores[0]:.4f})" if spec.training["started_from"] else ""
-        click.echo(f"validation Dice {scores[-1]:.4f} at threshold {spec.threshold}{before}")
-    click.echo(f"the weights and learning curves are in {output}")
-    if scores and not kept_the_start and scores[-1] < _LEAST_USEFUL_DICE:
-        click.echo("next: check the labels or train for longer, as this model finds few vessels")
-        return
-    run, photographs = shlex.quote(str(output)), shlex.quote(str(data[0]))
-    click.echo(f"next: magnet export {run} -o BUNDLE --calib {photographs}")
+    return f"validation Dice {last:.4f} at threshold {threshold}{before}"
+
+
+def _next_step(record: TrainingRecord, run: Path, photographs: Path) -> str:
+    dice = record.progress.validation_dice
+    if dice is not None and dice < _LEAST_USEFUL_DICE and not record.kept_starting_weights:
+        return "check the labels or train for longer, as this model finds few vessels"
+    return shlex.join(["magnet", "export", str(run), "-o", "BUNDLE", "--calib", str(photographs)])

@@ -15,9 +15,9 @@ class RecordError(ValueError):
     """A JSON value lacks a field, or has one of the wrong type."""
 
 
-def optional() -> Any:
-    """A field whose key may be absent. It is then None, and None is not written."""
-    return dataclasses.field(default=None, metadata={"optional": True})
+def optional(default: Any = None) -> Any:
+    """A field whose key is left out while it has its default."""
+    return dataclasses.field(default=default, metadata={"optional": True})
 
 
 def flattened() -> Any:
@@ -46,7 +46,7 @@ def _record_to_json(record: Any) -> Json:
         value = getattr(record, field.name)
         if field.metadata.get("flattened"):
             written.update(to_json(value))
-        elif value is not None or not field.metadata.get("optional"):
+        elif value != field.default or not field.metadata.get("optional"):
             written[field.name] = to_json(value)
     return written
 

@@ -1,29 +1,43 @@
 """Everything besides the weights that decides a mask. It travels inside each model file."""
 
 import math
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import dataclass
+from typing import Literal
 
 from magnet.errors import ModelError
 from magnet.files import SEAL
+from magnet.io.records import Json, from_json, to_json
+from magnet.model.training_record import TrainingRecord
 
 FORMAT_VERSION = 3
 _FIRST_SEALED_FORMAT = 3  # of weights and of bundles; earlier ones have no checksum of their own
-MIN_DIAMETER, MAX_DIAMETER = 96, 4096
+MIN_DIAMETER = 96
+MAX_DIAMETER = 4096
 WINDOW_CELLS = 3  # channel attention pools over this many cells a side
+_CELL = 16  # side of an attention cell, after the stem
 
-# The paper's networks, as (encoder, skip connection, whether MFF closes the network).
+
+@dataclass(frozen=True)
+class Variant:
+    """Which blocks one of the paper's networks has."""
+
+    encoder: Literal["hcf", "plain", "dropblock"]
+    skip: Literal["gae", "se", "cbam", "gc", "gated", "plain"]
+    has_mff: bool
+    halo_cells: int = 7  # no output depends on input further away than this
+
+
 VARIANTS = {
-    "magnet": ("hcf", "gae", True),
-    "unet": ("plain", "plain", False),
-    "no-hcf": ("plain", "gae", True),
-    "no-gae": ("hcf", "plain", True),
-    "no-mff": ("hcf", "gae", False),
-    "se": ("hcf", "se", True),
-    "cbam": ("hcf", "cbam", True),
-    "gc": ("hcf", "gc", True),
-    "attention-unet": ("plain", "gated", False),
-    "sa-unet": ("dropblock", "plain", False),
+    "magnet": Variant("hcf", "gae", has_mff=True),
+    "unet": Variant("plain", "plain", has_mff=False),
+    "no-hcf": Variant("plain", "gae", has_mff=True),
+    "no-gae": Variant("hcf", "plain", has_mff=True),
+    "no-mff": Variant("hcf", "gae", has_mff=False),
+    "se": Variant("hcf", "se", has_mff=True),
+    "cbam": Variant("hcf", "cbam", has_mff=True, halo_cells=8),
+    "gc": Variant("hcf", "gc", has_mff=True),
+    "attention-unet": Variant("plain", "gated", has_mff=False),
+    "sa-unet": Variant("dropblock", "plain", has_mff=False),
 }
 
 
@@ -40,7 +54,7 @@ class NetworkConfig:
     @property
     def cell(self) -> int:
         """Side of an attention cell; the network's input sides are multiples of it."""
-        return 16 * self.stem_stride
+        return _CELL * self.stem_stride
 
     @property
     def patch(self) -> int:
@@ -50,7 +64,7 @@ class NetworkConfig:
     @property
     def halo(self) -> int:
         """No output pixel of a cell depends on input further than this from the cell."""
-        return (8 if self.variant == "cbam" else 7) * self.cell
+        return VARIANTS[self.variant].halo_cells * self.cell
 
 
 @dataclass(frozen=True)
@@ -68,7 +82,7 @@ class ModelSpec:
     preprocessing: Preprocessing = Preprocessing()
     threshold: float = 0.48
     licence: str = "unspecified"
-    training: dict[str, Any] = field(default_factory=dict)
+    training: TrainingRecord | None = None
 
     @property
     def logit_threshold(self) -> float:
@@ -78,44 +92,33 @@ class ModelSpec:
         ours = (self.network, self.preprocessing, self.threshold)
         return ours == (other.network, other.preprocessing, other.threshold)
 
-    def to_dict(self) -> dict[str, Any]:
-        return {"format_version": FORMAT_VERSION, **asdict(self)}
+    def to_dict(self) -> Json:
+        stored = {"format_version": FORMAT_VERSION} | to_json(self)
+        return stored | {"training": stored["training"] or {}}
 
     @classmethod
-    def from_dict(cls, stored: Any, source: object) -> "ModelSpec":
+    def from_dict(cls, stored: Json, source: object) -> "ModelSpec":
         """Read a stored spec. No field falls back to a default, as that would change masks."""
         try:
             check_format(stored["format_version"], FORMAT_VERSION, source)
-            network, steps = stored["network"], stored["preprocessing"]
-            spec = cls(
-                name=str(stored["name"]),
-                network=NetworkConfig(
-                    tuple(int(width) for width in network["widths"]),
-                    int(network["stem_stride"]),
-                    int(network["head_width"]),
-                    float(network["drop_rate"]),
-                    "magnet" if stored["format_version"] == 1 else str(network["variant"]),
-                ),
-                preprocessing=Preprocessing(
-                    int(steps["diameter"]),
-                    float(steps["clahe_clip"]),
-                    int(steps["clahe_tiles"]),
-                    float(steps["gamma"]),
-                ),
-                threshold=float(stored["threshold"]),
-                licence=str(stored["licence"]),
-                training=dict(stored["training"]),
-            )
+            network = stored["network"]
+            if stored["format_version"] == 1:
+                network = network | {"variant": "magnet"}
+            training = TrainingRecord.from_dict(stored["training"]) if stored["training"] else None
+            spec = from_json(cls, stored | {"network": network, "training": training})
         except (KeyError, TypeError, ValueError) as error:
             raise ModelError(f"{source}: the model's spec is damaged ({error!r})") from error
-        diameter = spec.preprocessing.diameter
-        if not (0 < spec.threshold < 1 and MIN_DIAMETER <= diameter <= MAX_DIAMETER):
-            raise ModelError(
-                f"{source}: threshold {spec.threshold} or diameter {diameter} is out of range"
-            )
-        if spec.network.variant not in VARIANTS:
-            raise ModelError(f"{source}: no network is called {spec.network.variant!r}")
+        spec._check_ranges(source)
         return spec
+
+    def _check_ranges(self, source: object) -> None:
+        diameter = self.preprocessing.diameter
+        if not (0 < self.threshold < 1 and MIN_DIAMETER <= diameter <= MAX_DIAMETER):
+            raise ModelError(
+                f"{source}: threshold {self.threshold} or diameter {diameter} is out of range"
+            )
+        if self.network.variant not in VARIANTS:
+            raise ModelError(f"{source}: no network is called {self.network.variant!r}")
 
 
 def check_format(version: int, newest: int, source: object) -> None:
@@ -125,6 +128,6 @@ def check_format(version: int, newest: int, source: object) -> None:
         )
 
 
-def must_be_sealed(stored: dict[str, Any]) -> bool:
+def must_be_sealed(stored: Json) -> bool:
     """Of a manifest or a weights file's spec. Losing the seal alone does not make one old."""
     return SEAL in stored or stored["format_version"] >= _FIRST_SEALED_FORMAT

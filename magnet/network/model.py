@@ -1,5 +1,6 @@
 """The whole network, under one config."""
 
+from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
 
@@ -11,6 +12,7 @@ from magnet.model.spec import VARIANTS, NetworkConfig
 from magnet.network import blocks, variants
 from magnet.network.blocks import GAE, HCF, MFF, conv_unit, double_conv, up_unit
 
+_PRIOR_LOGIT = -2.0  # about a tenth of a retina is vessel
 _ATTENTION = {
     "gae": blocks.GroupedAttention,
     "se": variants.SqueezeExcitation,
@@ -24,33 +26,41 @@ class MAGNet(nn.Module):
 
     def __init__(self, config: NetworkConfig) -> None:
         super().__init__()
-        widths, stride, rate = config.widths, config.stem_stride, config.drop_rate
-        encoder, skip, fused = VARIANTS[config.variant]
-        strided, dropped = stride > 1, encoder == "dropblock"
-        level = partial(variants.dropped_convs, rate=rate) if dropped else double_conv
-        self.stem = conv_unit(1, widths[0], 2 * stride, stride) if strided else nn.Identity()
-        self.encoder = nn.ModuleList(
-            HCF(inputs, outputs, rate) if encoder == "hcf" else level(inputs, outputs)
-            for inputs, outputs in pairwise((widths[0] if strided else 1, *widths[:-1]))
-        )
+        widths, stride = config.widths, config.stem_stride
+        variant = VARIANTS[config.variant]
+        has_stem = stride > 1
+        has_dropblock = variant.encoder == "dropblock"
+        level: Callable[[int, int], nn.Sequential] = double_conv
+        if has_dropblock:
+            level = partial(variants.dropped_convs, rate=config.drop_rate)
+        encoder_level = level
+        if variant.encoder == "hcf":
+            encoder_level = partial(HCF, drop_rate=config.drop_rate)
+
+        self.stem = conv_unit(1, widths[0], 2 * stride, stride) if has_stem else nn.Identity()
+        encoder_widths = (widths[0] if has_stem else 1, *widths[:-1])
+        self.encoder = nn.ModuleList(encoder_level(*pair) for pair in pairwise(encoder_widths))
         self.bottleneck = level(widths[-2], widths[-1])
-        if dropped:
+        if has_dropblock:
             self.bottleneck.insert(2, variants.BottleneckAttention(widths[-1]))
-        self.skips = nn.ModuleList(
-            GAE(width, deeper, _ATTENTION[skip](width, config.cell // stride >> depth))
-            for depth, (width, deeper) in enumerate(pairwise(widths))
-            if skip in _ATTENTION
-        )
-        self.gates = nn.ModuleList(
-            variants.AttentionGate(w) for w in widths[:-1] if skip == "gated"
-        )
+
+        self.skips = nn.ModuleList()
+        if variant.skip in _ATTENTION:
+            for depth, (width, deeper) in enumerate(pairwise(widths)):
+                cell = config.cell // (stride * 2**depth)
+                self.skips.append(GAE(width, deeper, _ATTENTION[variant.skip](width, cell)))
+        self.gates = nn.ModuleList()
+        if variant.skip == "gated":
+            self.gates.extend(variants.AttentionGate(width) for width in widths[:-1])
+
         self.ups = nn.ModuleList(up_unit(deeper, width) for width, deeper in pairwise(widths))
         self.decoder = nn.ModuleList(level(2 * width, width) for width in widths[:-1])
-        self.fusion = MFF(widths[::-1], config.head_width) if fused else None
-        self.head = nn.Conv2d(fused * config.head_width + widths[0], stride**2, 1)
-        self.unstem = nn.PixelShuffle(stride) if strided else nn.Identity()
+        self.fusion = MFF(widths[::-1], config.head_width) if variant.has_mff else None
+        head_inputs = widths[0] + config.head_width if variant.has_mff else widths[0]
+        self.head = nn.Conv2d(head_inputs, stride**2, 1)
+        self.unstem = nn.PixelShuffle(stride) if has_stem else nn.Identity()
         assert self.head.bias is not None
-        nn.init.constant_(self.head.bias, -2.0)  # about a tenth of a retina is vessel
+        nn.init.constant_(self.head.bias, _PRIOR_LOGIT)
 
     def forward(self, image: Tensor) -> Tensor:
         x = self.stem(image)

@@ -30,12 +30,14 @@ def check_threshold(threshold: float | None) -> None:
         raise UsageError(f"threshold is {threshold!r}; expected a probability above 0 and below 1")
 
 
-def whole_number(name: str, value: int | None, default: int, low: int, high: int) -> int:
-    if value is None:
-        return default
-    if not (isinstance(value, Integral) and low <= value <= high):
+def check_whole_number(name: str, value: int | None, low: int, high: int) -> None:
+    if value is not None and not (isinstance(value, Integral) and low <= value <= high):
         raise UsageError(f"{name} is {value!r}; expected a whole number from {low} to {high}")
-    return int(value)
+
+
+def whole_number(name: str, value: int | None, default: int, low: int, high: int) -> int:
+    check_whole_number(name, value, low, high)
+    return default if value is None else int(value)
 
 
 def best_batch(device: str, patch: int) -> int:

@@ -12,6 +12,7 @@ from magnet.errors import UsageError
 from magnet.files import write_whole
 from magnet.io.datasets import Dataset, open_dataset
 from magnet.io.images import write_image
+from magnet.io.records import to_json
 from magnet.model.finding import CHECKPOINT_FILE, WEIGHTS_FILE
 from magnet.model.spec import VARIANTS
 from magnet.network.devices import torch_device
@@ -19,8 +20,8 @@ from magnet.network.weights import load_network
 from magnet.runtime.options import check_choice, check_device
 from magnet.runtime.segmenter import Segmenter
 from magnet.training.loop import train
-from magnet.training.planning import Options, paper_batch
-from magnet.training.recipes import PAPER_EPOCHS, PAPER_PATCHES
+from magnet.training.options import Options
+from magnet.training.recipes import PAPER_EPOCHS, PAPER_PATCHES, RECIPES
 
 MAIN = "magnet"
 CPU_PATCHES = 50_000
@@ -88,7 +89,9 @@ class Study:
         if not (wanted := [d for d in self.datasets if d.name not in known["tests"]]):
             return False
         if not (run.folder / WEIGHTS_FILE).exists():
-            steps = math.ceil(self.patches / paper_batch([run.dataset]))
+            paper = RECIPES["paper"]
+            batch = paper.sampling.batch_for(paper.batch, [run.dataset.name], False, 1)
+            steps = math.ceil(self.patches / batch)
             train(
                 [run.data],
                 run.folder,
@@ -107,7 +110,7 @@ class Study:
             "patches": self.patches,
             "mode": self.mode,
             "parameters": sum(parameter.numel() for parameter in network.parameters()),
-            "training": spec.training,
+            "training": to_json(spec.training),
         }
         write_whole(run.folder / _SCORES_FILE, f"{json.dumps(record)}\n".encode())
         return True

@@ -30,7 +30,7 @@ def augment(rgb: Tensor, rng: np.random.Generator) -> Tensor:
     grey = to_grey(rgb, np.exp(rng.normal(0, 0.12) + rng.normal(0, 0.15, 3)))
     grey = 255 * (grey / 255 + 1e-6).log_().mul_(math.exp(rng.normal(0, 0.15))).exp_()
     if rng.random() < 0.4:
-        _add_lesions(grey, rng)
+        add_lesions(grey, rng)
     if rng.random() < 0.4:
         grey *= torch.exp(0.2 * smooth_field(grey, 4))
     if rng.random() < 0.25:  # haze, which glare makes uneven
@@ -42,7 +42,7 @@ def augment(rgb: Tensor, rng: np.random.Generator) -> Tensor:
         noise = blur(torch.randn_like(grey), rng.uniform(0.4, 1.0))
         grey += noise * (rng.uniform(0, 0.05) * grey.mean())
     if rng.random() < 0.15:
-        grey = _compress(grey, rng.uniform(1, 6))
+        grey = compress(grey, rng.uniform(1, 6))
     return grey.clamp_(0, 255)
 
 
@@ -63,7 +63,7 @@ def blur(image: Tensor, sigma: float) -> Tensor:
     return wide
 
 
-def _add_lesions(grey: Tensor, rng: np.random.Generator) -> None:
+def add_lesions(grey: Tensor, rng: np.random.Generator) -> None:
     """Clusters of bright or dark blots, whose edges and gaps must not pass for vessels."""
     for _ in range(rng.integers(2, 10)):
         side = int(len(grey) * rng.uniform(0.08, 0.35)) + 1
@@ -77,7 +77,7 @@ def _add_lesions(grey: Tensor, rng: np.random.Generator) -> None:
         region *= 1 + strength * (field * rng.uniform(0.7, 4)).clamp(0, 1)
 
 
-def _compress(grey: Tensor, coarseness: float) -> Tensor:
+def compress(grey: Tensor, coarseness: float) -> Tensor:
     """JPEG's loss: each block's cosine coefficients are rounded, the finer ones more."""
     index = count_up(_JPEG_BLOCK, grey)
     basis = torch.cos(math.pi / _JPEG_BLOCK * index[:, None] * (index + 0.5))

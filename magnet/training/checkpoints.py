@@ -1,63 +1,58 @@
 """What a run keeps on disk while it trains."""
 
-from dataclasses import asdict, dataclass, field, replace
+import os
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from torch import Tensor
 
 from magnet.errors import ModelError, UsageError
 from magnet.files import write_whole
-from magnet.model.finding import CHECKPOINT_FILE
+from magnet.model.finding import CHECKPOINT_FILE, WEIGHTS_FILE
 from magnet.model.spec import ModelSpec
+from magnet.model.training_record import Progress, TrainingRecord
 from magnet.network.weights import read_tensors, write_tensors
 from magnet.reports.plots import Series, line_chart, stack_charts
 
 CURVES_FILE = "curves.svg"
 
 
-@dataclass
-class Progress:
-    """How far a run has come."""
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    tensors: dict[str, Tensor]
+    spec: ModelSpec
+    record: TrainingRecord
 
-    done: float = 0.0  # share of the budget
-    steps: int = 0
-    seconds: float = 0.0
-    loss: float = 0.0  # moving average
-    skipped: int = 0  # steps whose gradients were not finite
-    validation_dice: float | None = None
-    losses: list[tuple[int, float]] = field(default_factory=list)  # by step
-    validations: list[tuple[int, float]] = field(default_factory=list)
 
-    def summary(self) -> dict[str, Any]:
-        return {key: value for key, value in asdict(self).items() if key != "losses"}
+def check_unused(folder: Path) -> None:
+    if any(os.path.lexists(folder / name) for name in (CHECKPOINT_FILE, WEIGHTS_FILE)):
+        raise UsageError(f"{folder} already holds a run; pass --resume, or choose another folder")
+    curves = folder / CURVES_FILE
+    if os.path.lexists(curves):
+        raise UsageError(f"{curves} would be overwritten; move it, or choose another folder")
 
 
 def save(folder: Path, state: dict[str, Tensor], spec: ModelSpec, progress: Progress) -> None:
-    training = spec.training | {"progress": asdict(progress)}
-    write_tensors(folder / CHECKPOINT_FILE, state, replace(spec, training=training))
-    curves = {"training loss": progress.losses, "validation Dice": progress.validations}
-    charts = [
-        line_chart([Series(name, curves[name])], "step", name) for name in curves if curves[name]
-    ]
-    write_whole(folder / CURVES_FILE, stack_charts(charts).encode())
+    write_tensors(folder / CHECKPOINT_FILE, state, spec)
+    write_whole(folder / CURVES_FILE, _draw_curves(progress).encode())
 
 
-def load(folder: Path) -> tuple[dict[str, Tensor], ModelSpec, Progress]:
+def load(folder: Path) -> Checkpoint:
     path = folder / CHECKPOINT_FILE
     if not path.exists():
         raise UsageError(f"nothing to resume: {path} does not exist")
     tensors, spec = read_tensors(path)
-    try:
-        return tensors, spec, Progress(**spec.training["progress"])
-    except (KeyError, TypeError) as error:
-        raise ModelError(f"{path} has no record of its progress") from error
+    if spec.training is None:
+        raise ModelError(f"{path} has no record of its progress")
+    return Checkpoint(path, tensors, spec, spec.training)
 
 
-def check_same(folder: Path, started: dict[str, Any], asked: dict[str, Any]) -> None:
-    for key, value in asked.items():
-        if started.get(key, value) != value:
-            raise UsageError(
-                f"{folder / CHECKPOINT_FILE} was started with {key} {started[key]}, not {value}; "
-                "resume with the same arguments"
-            )
+def _draw_curves(progress: Progress) -> str:
+    curves = [
+        Series("training loss", progress.losses),
+        Series("validation Dice", progress.validations),
+    ]
+    return stack_charts(
+        [line_chart([curve], "step", curve.name) for curve in curves if curve.points]
+    )

@@ -20,7 +20,7 @@ class PatchSampler:
         self,
         samples: Iterable[Sample],
         recipe: Recipe,
-        steps: Preprocessing,
+        preprocessing: Preprocessing,
         device: torch.device,
         seed: int,
         start: int,
@@ -28,7 +28,7 @@ class PatchSampler:
     ) -> None:
         self._size, self._seed, self._next, self._stride = recipe.batch, seed, start, stride
         rng, crop = np.random.default_rng(seed), recipe.crop
-        pairs = [_working_pair(sample, steps, crop) for sample in samples]
+        pairs = [_working_pair(sample, preprocessing, crop) for sample in samples]
         shapes = np.array([pair.shape[1:] for pair in pairs])
         self._pixels = torch.zeros(len(pairs), 2, *shapes.max(0), device=device)
         for canvas, pair in zip(self._pixels, pairs, strict=True):
@@ -48,12 +48,12 @@ class PatchSampler:
         places = torch.from_numpy(self._places[chosen]).to(self._span.device, non_blocking=True)
         source, top, left = places.T[..., None, None]
         patches = self._pixels[source, :, top + self._span[:, None], left + self._span]
-        return patches[:, None, ..., 0], patches[:, None, ..., 1]
+        return Batch(patches[:, None, ..., 0], patches[:, None, ..., 1])
 
 
-def _working_pair(sample: Sample, steps: Preprocessing, least: int) -> np.ndarray:
+def _working_pair(sample: Sample, preprocessing: Preprocessing, least: int) -> np.ndarray:
     rgb, label = sample.load()
-    prepared = prepare(rgb, steps)
+    prepared = prepare(rgb, preprocessing)
     boxed = label[prepared.placement.fov.box].astype(np.float32)
     pair = np.stack([prepared.image, cv2.resize(boxed, prepared.image.shape[::-1])])
     return np.pad(pair, [(0, 0), *((0, max(0, least - side)) for side in pair.shape[1:])])

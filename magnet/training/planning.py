@@ -4,126 +4,168 @@ import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from magnet.errors import UsageError
 from magnet.io.datasets import Dataset, Sample
-from magnet.io.images import StrPath, read_image
-from magnet.model.spec import MAX_DIAMETER, MIN_DIAMETER, VARIANTS, ModelSpec, Preprocessing
+from magnet.io.images import read_image
+from magnet.io.records import to_json
+from magnet.model.spec import MAX_DIAMETER, MIN_DIAMETER, ModelSpec, Preprocessing
+from magnet.model.training_record import Budget, PhotographCounts, Progress, TrainingRecord
 from magnet.runtime.fov import find_fov
-from magnet.runtime.options import check_choice, whole_number
+from magnet.training.checkpoints import Checkpoint
+from magnet.training.learner import best_precision
+from magnet.training.options import Options
 from magnet.training.processes import Team
-from magnet.training.recipes import PAPER_BATCHES, PAPER_EPOCHS, PAPER_PATCHES, RECIPES, Recipe
+from magnet.training.recipes import PAPER_EPOCHS, PAPER_PATCHES, RECIPES, Recipe
 from magnet.training.splitting import split_by_subject
 
-_FINE_TUNING = 0.2  # share of the learning rate that trained weights start from
+_FINE_TUNING_RATE = 0.2  # of the recipe's
 _FINE_TUNING_CUT = 40  # a whole run would learn a few photographs by heart
-_GPU_BATCHES = 16  # a CPU's batch would leave a GPU idle
 
-
-@dataclass(frozen=True)
-class Options:
-    """None means the recipe's own. A run ends after `minutes` or `steps`, whichever is first."""
-
-    recipe: str | None = None  # by default "base", or the one that `start_from` was trained with
-    variant: str | None = None
-    minutes: float | None = None
-    steps: int | None = None
-    batch: int | None = None
-    learning_rate: float | None = None
-    diameter: int | None = None
-    start_from: StrPath | None = None
-    precision: str = "auto"
-    seed: int = 0
-    licence: str = "unspecified"
-    shares: Sequence[float] = ()  # how much each data set counts; by default as its size
-
-    def __post_init__(self) -> None:
-        check_choice("recipe", self.recipe or "base", list(RECIPES))
-        check_choice("variant", self.variant or "magnet", list(VARIANTS))
-        check_choice("precision", self.precision, ("auto", "fp32", "bf16"))
-        whole_number("diameter", self.diameter, 0, MIN_DIAMETER, MAX_DIAMETER)
-        if not all(0 < share < math.inf for share in self.shares):
-            raise UsageError(f"each --share must be a number above 0, not {list(self.shares)}")
-        if self.shares and self.recipe == "paper":
-            raise UsageError("the paper's recipe draws evenly from photographs; drop --share")
-        if self.variant and self.start_from:
-            raise UsageError("--from keeps its model's architecture, so it takes no --variant")
+Weighted = dict[Sample, float]  # each with its weight, which is 1 without shares
 
 
 @dataclass(frozen=True)
 class Plan:
-    recipe: Recipe
-    spec: ModelSpec  # its `training` holds the record
-    training: dict[Sample, float]  # each with its weight, which is 1 without shares
-    validation: dict[Sample, float]
+    recipe: Recipe  # with the user's batch and learning rate
+    spec: ModelSpec
+    record: TrainingRecord
+    precision: str
+    training: Weighted
+    validation: Weighted
 
 
 def make_plan(
     name: str, datasets: Sequence[Dataset], options: Options, origin: ModelSpec | None, team: Team
 ) -> Plan:
     """`origin` is the spec of the weights to fine-tune."""
-    inherited = origin.training.get("recipe") if origin else None
-    label = options.recipe or (inherited if inherited in ("base", "fast") else "base")
-    recipe = RECIPES[label]
-    validation: list[Sample] = []
-    if recipe.as_published:
-        training = [sample for dataset in datasets for sample in dataset.part("train")]
-        batch = max(1, paper_batch(datasets) // team.size)
-    else:
-        training, validation = split_by_subject(datasets, options.seed)
-        batch = recipe.batch * (_GPU_BATCHES if team.device.type == "cuda" else 1)
-    batch = options.batch or batch
-    steps = options.steps
-    if steps is None and options.minutes is None:
-        steps = recipe.steps or math.ceil(PAPER_EPOCHS * PAPER_PATCHES / (batch * team.size))
-        steps = steps // _FINE_TUNING_CUT if origin else steps
-    rate = options.learning_rate or recipe.learning_rate * (_FINE_TUNING if origin else 1)
-    if origin:
-        network, preprocessing = origin.network, origin.preprocessing
-    else:
-        network = replace(recipe.network, variant=options.variant or "magnet")
-        preprocessing = Preprocessing(recipe.diameter or _own_diameter(training))
-    record: dict[str, Any] = {
-        "recipe": label,
-        "seed": options.seed,
-        "budget": {"minutes": options.minutes, "steps": steps},
-        "batch": batch * team.size,
-        "learning_rate": rate,
-        # Counts and not names: a user's file names can identify patients.
-        "data": [dataset.name for dataset in datasets],
-        "shares": list(options.shares),
-        "photographs": {"training": len(training), "validation": len(validation)},
-        "started_from": origin.name if origin else None,
-    }
-    preprocessing = replace(preprocessing, diameter=options.diameter or preprocessing.diameter)
-    spec = ModelSpec(name, network, preprocessing, licence=options.licence, training=record)
-    recipe = replace(recipe, batch=batch, learning_rate=rate)
+    recipe_name = options.recipe or _inherited_recipe(origin)
+    recipe = RECIPES[recipe_name]
+    set_names = tuple(dataset.name for dataset in datasets)
+    training, validation = _divide(datasets, recipe, options.seed)
+
+    usual_batch = recipe.sampling.batch_for(recipe.batch, set_names, team.on_gpu, team.size)
+    batch = options.batch or usual_batch
+    usual_rate = recipe.learning_rate * _FINE_TUNING_RATE if origin else recipe.learning_rate
+    learning_rate = options.learning_rate or usual_rate
+    precision = best_precision(team.device) if options.precision == "auto" else options.precision
+
+    record = TrainingRecord(
+        recipe=recipe_name,
+        seed=options.seed,
+        budget=_budget(options, recipe, batch * team.size),
+        batch=batch * team.size,
+        learning_rate=learning_rate,
+        data=set_names,
+        shares=tuple(options.shares),
+        photographs=PhotographCounts(len(training), len(validation)),
+        started_from=origin.name if origin else None,
+        precision=precision,
+        progress=Progress(),
+    )
     return Plan(
-        recipe,
-        spec,
-        *(_weighted(datasets, part, options.shares) for part in (training, validation)),
+        recipe=replace(recipe, batch=batch, learning_rate=learning_rate),
+        spec=_new_spec(name, options, recipe, origin, training),
+        record=record,
+        precision=precision,
+        training=_weighted(datasets, training, options.shares),
+        validation=_weighted(datasets, validation, options.shares),
     )
 
 
-def paper_batch(datasets: Sequence[Dataset]) -> int:
-    return min(PAPER_BATCHES.get(dataset.name, RECIPES["paper"].batch) for dataset in datasets)
+def resume_plan(plan: Plan, checkpoint: Checkpoint, options: Options, team: Team) -> Plan:
+    """The checkpoint decides the network and every default, which recipes may since change."""
+    started = replace(
+        checkpoint.record,
+        batch=checkpoint.record.batch or plan.record.batch,
+        learning_rate=checkpoint.record.learning_rate or plan.record.learning_rate,
+        precision=plan.precision,
+    )
+    assert started.batch and started.learning_rate
+    batch = options.batch or started.batch // team.size
+    learning_rate = options.learning_rate or started.learning_rate
+    takes_its_default = not options.has_budget and not started.budget.minutes
+    asked = replace(
+        plan.record,
+        budget=started.budget if takes_its_default else plan.record.budget,
+        batch=batch * team.size,
+        learning_rate=learning_rate,
+        progress=started.progress,
+    )
+    for name in vars(asked):
+        _check_same(checkpoint, name, getattr(started, name), getattr(asked, name))
+    if options.variant:
+        _check_same(checkpoint, "variant", checkpoint.spec.network.variant, options.variant)
+    if options.diameter:
+        diameter = checkpoint.spec.preprocessing.diameter
+        _check_same(checkpoint, "diameter", diameter, options.diameter)
+    recipe = replace(plan.recipe, batch=batch, learning_rate=learning_rate)
+    return replace(plan, recipe=recipe, spec=checkpoint.spec, record=started)
+
+
+def _check_same(checkpoint: Checkpoint, name: str, started: object, asked: object) -> None:
+    if started != asked:
+        raise UsageError(
+            f"{checkpoint.path} was started with {name} {to_json(started)}, not {to_json(asked)}; "
+            "resume with the same arguments"
+        )
+
+
+def _inherited_recipe(origin: ModelSpec | None) -> str:
+    """Fine-tuning must validate, to know whether it has helped."""
+    name = origin.training.recipe if origin and origin.training else "base"
+    return name if name in RECIPES and RECIPES[name].validates else "base"
+
+
+def _divide(
+    datasets: Sequence[Dataset], recipe: Recipe, seed: int
+) -> tuple[list[Sample], list[Sample]]:
+    if recipe.validates:
+        return split_by_subject(datasets, seed)
+    return [sample for dataset in datasets for sample in dataset.part("train")], []
+
+
+def _budget(options: Options, recipe: Recipe, whole_batch: int) -> Budget:
+    if options.has_budget:
+        return Budget(options.minutes, options.steps)
+    steps = recipe.steps or math.ceil(PAPER_EPOCHS * PAPER_PATCHES / whole_batch)
+    if options.start_from is not None:
+        steps //= _FINE_TUNING_CUT
+    return Budget(minutes=None, steps=steps)
+
+
+def _new_spec(
+    name: str,
+    options: Options,
+    recipe: Recipe,
+    origin: ModelSpec | None,
+    training: Sequence[Sample],
+) -> ModelSpec:
+    if origin:
+        network = origin.network
+        preprocessing = origin.preprocessing
+    else:
+        network = replace(recipe.network, variant=options.variant or recipe.network.variant)
+        preprocessing = Preprocessing(recipe.diameter or _own_diameter(training))
+    if options.diameter:
+        preprocessing = replace(preprocessing, diameter=options.diameter)
+    return ModelSpec(name, network, preprocessing, licence=options.licence)
 
 
 def _weighted(
     datasets: Sequence[Dataset], samples: Sequence[Sample], shares: Sequence[float]
-) -> dict[Sample, float]:
+) -> Weighted:
     if not shares:
         return dict.fromkeys(samples, 1.0)
     if len(shares) != len(datasets):
         raise UsageError(f"give one --share for each of the {len(datasets)} data sets, or none")
     chosen = set(samples)
-    parts = ([sample for sample in dataset.samples if sample in chosen] for dataset in datasets)
-    return {
-        sample: share / sum(shares) * len(samples) / len(part)
-        for part, share in zip(parts, shares, strict=True)
-        for sample in part
-    }
+    weights = {}
+    for dataset, share in zip(datasets, shares, strict=True):
+        part = [sample for sample in dataset.samples if sample in chosen]
+        for sample in part:
+            weights[sample] = share / sum(shares) * len(samples) / len(part)
+    return weights
 
 
 def _own_diameter(samples: Sequence[Sample]) -> int:

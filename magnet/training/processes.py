@@ -23,6 +23,10 @@ class Team:
         """Only the leader validates and writes."""
         return self.rank == 0
 
+    @property
+    def on_gpu(self) -> bool:
+        return self.device.type == "cuda"
+
     def share(self, network: nn.Module) -> nn.Module:
         """The network, with its gradients averaged over the team."""
         return nn.parallel.DistributedDataParallel(network) if self.size > 1 else network

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -18,15 +19,20 @@ from magnet.network.frame.fov import count_up
 from magnet.runtime.fov import find_fov
 from magnet.runtime.preprocess import working_shape
 from magnet.training.augment import augment, to_grey
-from magnet.training.recipes import Recipe
-
-Batch = tuple[Tensor, Tensor]  # images and labels, each float32 (N, 1, side, side)
+from magnet.training.recipes import AugmentedCrops, Recipe
 
 _VIEWS = 48
 _CROPS_PER_VIEW = 20
 _CANDIDATES = 4  # places tried for each crop, of which one that is lit is taken
 _MARGIN = 16  # black around a view, as around a frame in the runtime
 _LABEL_DETAIL = 2  # masks are drawn finer than the network works, so labels are too
+
+
+class Batch(NamedTuple):
+    """Each is float32 (N, 1, side, side), and the labels' side may be the longer."""
+
+    images: Tensor
+    labels: Tensor
 
 
 def load_square(sample: Sample, side: int, label_side: int) -> tuple[Tensor, Tensor]:
@@ -76,14 +82,16 @@ class CropSampler:
         self,
         samples: Mapping[Sample, float],
         recipe: Recipe,
-        steps: Preprocessing,
+        preprocessing: Preprocessing,
         device: torch.device,
         seed: Sequence[int],
     ) -> None:
         """Each sample comes with how often it is viewed in a round, on average."""
-        self._recipe, self._diameter, self._enhance = recipe, steps.diameter, Enhance(steps)
+        assert isinstance(recipe.sampling, AugmentedCrops)
+        self._recipe, self._sampling = recipe, recipe.sampling
+        self._diameter, self._enhance = preprocessing.diameter, Enhance(preprocessing)
         self._rng, self._repeats = np.random.default_rng(seed), np.array([*samples.values()])
-        largest = on_grid(recipe.scales[1] * steps.diameter)
+        largest = on_grid(recipe.sampling.scales[1] * preprocessing.diameter)
         sides = largest, _LABEL_DETAIL * largest
         self._squares, self._labels = (
             torch.empty(len(samples), *shape, dtype=torch.uint8, device=device)
@@ -114,7 +122,7 @@ class CropSampler:
         view, corner = view[kept], corner[kept]
         x, y = (corner.T[..., None] + count_up(crop, views).long())[..., None]
         images = views[view[:, None, None], y, x.transpose(1, 2)]
-        return images[:, None], self._labels_of(self._facts[view], corner)[:, None]
+        return Batch(images[:, None], self._labels_of(self._facts[view], corner)[:, None])
 
     def _labels_of(self, facts: Tensor, corner: Tensor) -> Tensor:
         source, side, xx, xy, yx, yy = facts.T[..., None, None]
@@ -135,8 +143,8 @@ class CropSampler:
             counts = (self._repeats + rng.random(len(self._repeats))).astype(int)
             for source in rng.permutation(np.arange(len(counts)).repeat(counts)).tolist():
                 slot, turn = next(slots) % len(self._views), random_turn(rng)
-                untouched = rng.random() < self._recipe.untouched
-                zoom = rng.uniform(*np.log(self._recipe.scales)) * (0.2 if untouched else 1)
+                untouched = rng.random() < self._sampling.untouched
+                zoom = rng.uniform(*np.log(self._sampling.scales)) * (0.2 if untouched else 1)
                 side = on_grid(self._diameter * math.exp(zoom))
                 view = make_view(
                     self._squares[source], turn, side, self._enhance, None if untouched else rng
