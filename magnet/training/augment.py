@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from magnet.io.images import GREY
-from magnet.network.frame.fov import count_up
+from magnet.network.frame.tensors import count_up
 
 _JPEG_BLOCK = 8
 

@@ -15,7 +15,7 @@ from magnet.io.datasets import Sample
 from magnet.model.geometry import on_grid
 from magnet.model.spec import Preprocessing
 from magnet.network.frame.enhance import Enhance
-from magnet.network.frame.fov import count_up
+from magnet.network.frame.tensors import count_up
 from magnet.runtime.fov import find_fov
 from magnet.runtime.preprocess import working_shape
 from magnet.training.augment import augment, to_grey

@@ -4,9 +4,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from magnet.model.fov_rules import FULL_LEVEL
 from magnet.model.spec import Preprocessing
-from magnet.network.frame.fov import count_up
+from magnet.network.frame.tensors import X, Y, amount_if, count_up, zero_unless
 
+_BINS = FULL_LEVEL + 1  # one for each level
+_UNCOUNTED = _BINS  # a level that falls in no bin
+_DIGITS = 16  # a level is two hexadecimal digits
 _AMPLE_TILE = 64  # from this side up, a quarter of the pixels give the tables to half a level
 
 
@@ -16,56 +20,100 @@ class Enhance(nn.Module):
     The image has `shape` (width, height), and begins `margin` (x, y) into the canvas.
     """
 
-    def __init__(self, steps: Preprocessing) -> None:
+    def __init__(self, preprocessing: Preprocessing) -> None:
         super().__init__()
-        self.steps = steps
+        self.preprocessing = preprocessing
 
     def forward(self, grey: Tensor, inside: Tensor, shape: Tensor, margin: Tensor) -> Tensor:
-        side, tiles = grey.shape[0], self.steps.clahe_tiles
-        place = count_up(side, grey) - margin[:, None]  # (x or y, side)
-        within = ((place >= 0) & (place < shape[:, None])).float()
-        window = within[1, :, None] * within[0]
-        low = (grey + 255 * (1 - window)).amin((0, 1))
-        span = (grey.amax((0, 1)) - low).clamp_min(1)
-        level = ((grey - low) * (255 / span)).round().clamp(0, 255)
+        side = grey.shape[0]
+        places = count_up(side, grey) - margin[:, None]  # (x or y, side), from the image's corner
+        levels = _stretch(grey, places, shape)
 
-        tile = shape / tiles
-        counts = self._histograms(level, tile, margin)
-        tables = self._tables(counts, tile[0] * tile[1]).view(tiles, -1)
+        tile_shape = shape / self.preprocessing.clahe_tiles
+        counts = self._histograms(levels, tile_shape, margin)
+        tables = self._tables(counts, tile_area=tile_shape[X] * tile_shape[Y])
+        equalised = self._look_up(levels, tables, places / tile_shape[:, None])
+        return self._gamma(zero_unless(inside, equalised))
+
+    def _histograms(self, levels: Tensor, tile_shape: Tensor, margin: Tensor) -> Tensor:
+        """(tile, bin), as a matrix product, since TensorRT-RTX cannot scatter and add."""
+        tiles = self.preprocessing.clahe_tiles
+        stride = 2 if levels.shape[0] // tiles >= _AMPLE_TILE else 1
+        samples = self._samples_by_tile(levels, tile_shape, margin, stride)
+
+        every_level = count_up(_UNCOUNTED + 1, levels)[:, None]
+        high_digit = (every_level / _DIGITS).floor()
+        low_digit = every_level - _DIGITS * high_digit
+        high = _one_hot(high_digit, samples).view(tiles * tiles, -1, _DIGITS)
+        low = _one_hot(low_digit, samples).view(tiles * tiles, -1, _DIGITS)
+        counts = high.transpose(1, 2) @ low  # (tile, high digit, low digit)
+        return counts.view(-1, _BINS) * stride**2
+
+    def _samples_by_tile(
+        self, levels: Tensor, tile_shape: Tensor, margin: Tensor, stride: int
+    ) -> Tensor:
+        """Levels as one vector, tile after tile, each padded to the most that a tile can hold."""
+        side = levels.shape[0]
+        tiles = self.preprocessing.clahe_tiles
+        offsets = count_up(side // tiles // stride, levels) * stride  # within a tile
+        levels = F.pad(levels, (0, 1, 0, 1), value=float(_UNCOUNTED))
+        uncounted_line = side
+        for axis in (Y, X):  # each pass picks rows, and then transposes
+            tile_starts = margin[axis] + count_up(tiles, levels)[:, None] * tile_shape[axis]
+            in_tile = offsets < tile_shape[axis]
+            lines = torch.where(in_tile, tile_starts + offsets, uncounted_line).long()
+            levels = levels.index_select(0, lines.flatten()).T.contiguous()
+        grid = levels.view(tiles, -1, tiles, len(offsets))  # (tile row, row, tile column, column)
+        return grid.transpose(1, 2).long().flatten()
+
+    def _tables(self, counts: Tensor, tile_area: Tensor) -> Tensor:
+        """(tile, bin): what each level becomes, once the histograms' peaks are clipped."""
+        limit = (self.preprocessing.clahe_clip * tile_area / _BINS).floor().clamp_min(1)
+        clipped = counts.minimum(limit)
+        excess = (counts - clipped).sum(1, keepdim=True)
+        even_share = (excess / _BINS).floor()
+
+        # What does not divide evenly goes, one apiece, to bins a fixed distance apart.
+        # The halves keep a whole quotient from being rounded down.
+        rest = excess - _BINS * even_share
+        spacing = ((_BINS + 0.5) / rest.clamp_min(1)).floor()
+        bins = count_up(_BINS, counts)
+        rest_so_far = (((bins + 0.5) / spacing).floor() + 1).minimum(rest)
+
+        cumulative = (clipped + even_share).cumsum(1) + rest_so_far
+        return (cumulative * FULL_LEVEL / tile_area).round()
+
+    def _look_up(self, levels: Tensor, tables: Tensor, places_in_tiles: Tensor) -> Tensor:
+        """Each pixel's level, blended from the tables of the four nearest tiles."""
+        tiles = self.preprocessing.clahe_tiles
+        x, y = (places_in_tiles - 0.5).clamp(0, tiles - 1)  # from the first tile's middle
 
         # Blending the tables for each row first leaves two look-ups a pixel, not four.
-        x, y = (place / tile[:, None] - 0.5).clamp(0, tiles - 1)
-        by_row = (1 - (y[:, None] - count_up(tiles, grey)).abs()).clamp_min(0) @ tables
-        left, right = (by_row.gather(1, (level + 256 * t).long()) for t in (x.floor(), x.ceil()))
-        blended = (left + (right - left) * (x - x.floor())).round() * inside
-        curve = (count_up(256, grey) / 255) ** (1 / self.steps.gamma)
-        return curve.gather(0, blended.clamp(0, 255).long().flatten()).view_as(grey)
+        row_gaps = (y[:, None] - count_up(tiles, levels)).abs()  # (row, tile row)
+        row_weights = (1 - row_gaps).clamp_min(0)
+        row_tables = row_weights @ tables.view(tiles, -1)  # (row, tile column x bin)
+        left = row_tables.gather(1, (levels + _BINS * x.floor()).long())
+        right = row_tables.gather(1, (levels + _BINS * x.ceil()).long())
+        fraction = x - x.floor()
+        return (left + (right - left) * fraction).round()
 
-    def _histograms(self, level: Tensor, tile: Tensor, margin: Tensor) -> Tensor:
-        """(tiles x tiles, 256), as a matrix product, since TensorRT-RTX cannot scatter and add."""
-        side, tiles = level.shape[0], self.steps.clahe_tiles
-        every = 2 if side // tiles >= _AMPLE_TILE else 1
-        inner = count_up(side // tiles // every, level) * every
-        level = F.pad(level, (0, 1, 0, 1), value=256.0)  # a line that counts for nothing
-        for n in (1, 0):
-            lines = margin[n] + count_up(tiles, level)[:, None] * tile[n] + inner
-            lines = torch.where(inner < tile[n], lines, side).long()
-            level = level.index_select(0, lines.flatten()).T.contiguous()
-        level = level.view(tiles, -1, tiles, len(inner)).transpose(1, 2).long().flatten()
-        # One-hot codes of a level's two hexadecimal digits.
-        values, digits = count_up(257, tile)[:, None], count_up(16, tile)
-        high, low = (
-            (digit == digits).float().index_select(0, level).view(tiles * tiles, -1, 16)
-            for digit in ((values / 16).floor(), values - 16 * (values / 16).floor())
-        )
-        return (high.transpose(1, 2) @ low).view(-1, 256) * every**2
+    def _gamma(self, levels: Tensor) -> Tensor:
+        curve = (count_up(_BINS, levels) / FULL_LEVEL) ** (1 / self.preprocessing.gamma)
+        bins = levels.clamp(0, FULL_LEVEL).long()
+        return curve.gather(0, bins.flatten()).view_as(levels)
 
-    def _tables(self, counts: Tensor, area: Tensor) -> Tensor:
-        clipped = counts.minimum((self.steps.clahe_clip * area / 256).floor().clamp_min(1))
-        excess = (counts - clipped).sum(1, keepdim=True)
-        each = (excess / 256).floor()
-        # What does not divide evenly goes, one apiece, to bins a fixed step apart.
-        rest, bins = excess - 256 * each, count_up(256, counts)
-        step = (256.5 / rest.clamp_min(1)).floor()
-        given = (((bins + 0.5) / step).floor() + 1).minimum(rest)
-        return (((clipped + each).cumsum(1) + given) * 255 / area).round()
+
+def _stretch(grey: Tensor, places: Tensor, shape: Tensor) -> Tensor:
+    """To the whole range of 8 bits."""
+    in_range = ((places >= 0) & (places < shape[:, None])).float()  # (x or y, side)
+    in_image = in_range[Y, :, None] * in_range[X]
+    # The canvas around the image is black, and must not count as its darkest level.
+    darkest = (grey + amount_if(1 - in_image, FULL_LEVEL)).amin((0, 1))
+    gain = FULL_LEVEL / (grey.amax((0, 1)) - darkest).clamp_min(1)
+    return ((grey - darkest) * gain).round().clamp(0, FULL_LEVEL)
+
+
+def _one_hot(digit_of_level: Tensor, samples: Tensor) -> Tensor:
+    """(sample, digit): 1 at each sample's digit."""
+    codes = (digit_of_level == count_up(_DIGITS, digit_of_level)).float()  # (level, digit)
+    return codes.index_select(0, samples)
