@@ -6,9 +6,12 @@ import cv2
 import numpy as np
 
 from magnet.io.images import to_grey
+from magnet.model.fov_rules import FULL_LEVEL
 from magnet.model.geometry import on_grid
 from magnet.model.spec import Preprocessing
 from magnet.runtime.fov import FieldOfView, find_fov, fov_of_mask
+
+_LEAST_8_BIT_SHRINK = 4  # with less shrinking than this left to do, `rescale` works in float32
 
 
 @dataclass(frozen=True)
@@ -50,55 +53,92 @@ class Prepared:
 
 
 def prepare(
-    frame: np.ndarray, steps: Preprocessing, known_fov: np.ndarray | None = None
+    frame: np.ndarray, preprocessing: Preprocessing, known_fov: np.ndarray | None = None
 ) -> Prepared:
     """Prepare an 8-bit RGB or grey frame."""
-    fov = find_fov(frame) if known_fov is None else fov_of_mask(known_fov)
-    shape = working_shape(fov, steps.diameter)
     if known_fov is None:
+        fov = find_fov(frame)
+        shape = working_shape(fov, preprocessing.diameter)
         fov = _halvable(fov, shape)
         inside = fov.inside(shape)
     else:
+        fov = fov_of_mask(known_fov)
+        shape = working_shape(fov, preprocessing.diameter)
         known_fov = known_fov[fov.box].copy()
-        inside = rescale(known_fov * np.uint8(255), shape) > 127
-    grey = cv2.copyTo(rescale(to_grey(frame[fov.box]), shape), inside.view(np.uint8))
-    placement = Placement(fov, frame.shape[:2], known_fov)
-    darkest, brightest = float(grey.min()), float(grey.max())
-    # Standardising before a min-max stretch changes nothing, so only the stretch is done.
-    gain = 255 / max(brightest - darkest, 1)
-    stretched = cv2.convertScaleAbs(grey, alpha=gain, beta=-gain * darkest)
-    return Prepared(_equalise(stretched, inside, steps), placement, brightest)
+        inside = _rescale_mask(known_fov, shape)
+
+    grey = rescale(to_grey(frame[fov.box]), shape)
+    grey = _black_outside(grey, inside)
+    brightest = float(grey.max())
+    image = _equalise(_stretch(grey, brightest), inside, preprocessing)
+    return Prepared(image, Placement(fov, frame.shape[:2], known_fov), brightest)
 
 
 def working_shape(fov: FieldOfView, diameter: float) -> tuple[int, int]:
-    scale = diameter / max(fov.diameter, *fov.shape)
-    return on_grid(fov.shape[0] * scale), on_grid(fov.shape[1] * scale)
-
-
-def _halvable(fov: FieldOfView, shape: tuple[int, int]) -> FieldOfView:
-    """Trims under one working pixel off the box, so that each of `rescale`'s halvings is exact."""
+    """The height and width of the FOV's box once its disc has this diameter."""
     height, width = fov.shape
-    cell = 1 << max(0, min(height // shape[0], width // shape[1]).bit_length() - 1)
-    return replace(fov, bottom=fov.bottom - height % cell, right=fov.right - width % cell)
+    scale = diameter / max(fov.diameter, height, width)
+    return on_grid(height * scale), on_grid(width * scale)
 
 
 def rescale(image: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     """Resize without aliasing. Halving first is several times faster than INTER_AREA.
 
-    The last steps are in float32, since in a dark photograph one grey level is much of a vessel.
+    The last resizes are in float32, since in a dark photograph one grey level is much of a vessel.
     """
-    while True:
-        times = min(image.shape[0] // shape[0], image.shape[1] // shape[1])
-        image = image if times >= 4 else image.astype(np.float32, copy=False)
-        if times < 2:
-            break
-        image = cv2.resize(image, (image.shape[1] // 2, image.shape[0] // 2))
-    if shape[1] > image.shape[1]:
-        return cv2.resize(image, shape[::-1], interpolation=cv2.INTER_CUBIC).clip(0)
-    return cv2.resize(image, shape[::-1], interpolation=cv2.INTER_LINEAR)
+    while _shrink_factor(image.shape, shape) >= _LEAST_8_BIT_SHRINK:
+        image = _halve(image)
+    image = image.astype(np.float32, copy=False)
+    while _shrink_factor(image.shape, shape) >= 2:
+        image = _halve(image)
+
+    height, width = shape
+    is_enlarged = width > image.shape[1]
+    if is_enlarged:
+        enlarged = cv2.resize(image, (width, height), interpolation=cv2.INTER_CUBIC)
+        return enlarged.clip(0)  # a cubic overshoots
+    return cv2.resize(image, (width, height), interpolation=cv2.INTER_LINEAR)
 
 
-def _equalise(stretched: np.ndarray, inside: np.ndarray, steps: Preprocessing) -> np.ndarray:
-    clahe = cv2.createCLAHE(steps.clahe_clip, (steps.clahe_tiles, steps.clahe_tiles))
-    curve = np.linspace(0, 1, 256, dtype=np.float32) ** np.float32(1 / steps.gamma)
-    return cv2.LUT(cv2.copyTo(clahe.apply(stretched), inside.view(np.uint8)), curve)
+def _rescale_mask(mask: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    levels = mask * np.uint8(FULL_LEVEL)
+    return rescale(levels, shape) > FULL_LEVEL // 2
+
+
+def _shrink_factor(shape: tuple[int, ...], target: tuple[int, int]) -> int:
+    """How many whole times `target` fits in `shape` on both axes."""
+    return min(shape[0] // target[0], shape[1] // target[1])
+
+
+def _halve(image: np.ndarray) -> np.ndarray:
+    height, width = image.shape[:2]
+    return cv2.resize(image, (width // 2, height // 2))
+
+
+def _halvable(fov: FieldOfView, shape: tuple[int, int]) -> FieldOfView:
+    """Trims under one working pixel off the box, so that each of `rescale`'s halvings is exact."""
+    halvings = max(0, _shrink_factor(fov.shape, shape).bit_length() - 1)
+    cell = 2**halvings  # the side of the squares that the halvings merge
+    height, width = fov.shape
+    return replace(fov, bottom=fov.bottom - height % cell, right=fov.right - width % cell)
+
+
+def _black_outside(image: np.ndarray, inside: np.ndarray) -> np.ndarray:
+    return cv2.copyTo(image, inside.view(np.uint8))
+
+
+def _stretch(grey: np.ndarray, brightest: float) -> np.ndarray:
+    """To the whole range of 8 bits. Standardising first would change nothing, so it is left out."""
+    darkest = float(grey.min())
+    gain = FULL_LEVEL / max(brightest - darkest, 1)
+    return cv2.convertScaleAbs(grey, alpha=gain, beta=-gain * darkest)
+
+
+def _equalise(levels: np.ndarray, inside: np.ndarray, preprocessing: Preprocessing) -> np.ndarray:
+    """CLAHE and gamma, from 8 bits to float32 in 0-1."""
+    tiles = preprocessing.clahe_tiles
+    clahe = cv2.createCLAHE(preprocessing.clahe_clip, (tiles, tiles))
+    equalised = _black_outside(clahe.apply(levels), inside)
+    ramp = np.linspace(0, 1, FULL_LEVEL + 1, dtype=np.float32)
+    gamma_curve = ramp ** np.float32(1 / preprocessing.gamma)
+    return cv2.LUT(equalised, gamma_curve)
