@@ -14,6 +14,10 @@ def whole(fov, shape):
     return mask
 
 
+def found_field(frame):
+    return whole(find_fov(frame), frame.shape)
+
+
 @pytest.mark.parametrize("seed", range(60))
 def test_finds_a_disc_however_it_is_framed(seed):
     frame, truth, radius = framed_disc(seed)
@@ -27,27 +31,27 @@ def test_a_bright_bar_at_the_side_is_not_the_surround(eye, turns):
     plain = np.pad(eye, ((0, 0), (60, 0), (0, 0)))
     barred = plain.copy()
     barred[:, :25] = 255
-    found, expected = (
-        whole(find_fov(np.rot90(f, turns).copy()), np.rot90(f, turns).shape)
-        for f in (barred, plain)
-    )
+    found = found_field(np.rot90(barred, turns).copy())
+    expected = found_field(np.rot90(plain, turns).copy())
     assert dice(found, expected) > 0.995
 
 
 @pytest.mark.parametrize("seed", range(24))
 def test_one_clear_corner_is_enough(eye, seed):
-    assert dice(*(whole(find_fov(f), f.shape) for f in barred_and_marked(eye, seed))) > 0.995
+    plain, marked = barred_and_marked(eye, seed)
+    assert dice(found_field(plain), found_field(marked)) > 0.995
 
 
 @pytest.mark.parametrize("seed", range(24))
 def test_a_black_surround_on_a_pale_page(eye, seed):
-    assert dice(*(whole(find_fov(f), f.shape) for f in on_a_page(eye, seed))) > 0.995
+    on_black, on_pale = on_a_page(eye, seed)
+    assert dice(found_field(on_black), found_field(on_pale)) > 0.995
 
 
 @pytest.mark.parametrize("grey", [False, True])
 def test_a_picture_without_a_border_is_all_field(eye, grey):
     frame = np.ascontiguousarray(eye[150:550, 120:600, 1] if grey else eye[150:550, 120:600])
-    assert whole(find_fov(frame), frame.shape).mean() > 0.99
+    assert found_field(frame).mean() > 0.99
 
 
 @pytest.mark.parametrize("seed", range(20))

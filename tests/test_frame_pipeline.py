@@ -19,8 +19,9 @@ from magnet.runtime.backends.selection import open_graph
 from magnet.runtime.preprocess import prepare
 from magnet.runtime.result import Outcome
 
-STEPS = Preprocessing(diameter=256)
-SPEC = ModelSpec("test", preprocessing=STEPS, threshold=0.64)  # a logit that halves the field
+PREPROCESSING = Preprocessing(diameter=256)
+THRESHOLD = 0.64  # its logit halves the field
+SPEC = ModelSpec("test", preprocessing=PREPROCESSING, threshold=THRESHOLD)
 
 
 def without_network():
@@ -34,7 +35,8 @@ def run(pipeline, frame):
 
 
 def assert_same_fov(frame):
-    found, expected = run(without_network(), frame).placement, prepare(frame, STEPS).placement
+    found = run(without_network(), frame).placement
+    expected = prepare(frame, PREPROCESSING).placement
     assert found.fov.diameter == pytest.approx(expected.fov.diameter, rel=0.003)
     assert found.fov.box == expected.fov.box
     assert dice(found.paste(np.True_), expected.paste(np.True_)) > 0.995
@@ -54,7 +56,8 @@ def test_finds_the_same_fov_behind_pale_corners(eye, reframed, seed):
 @pytest.mark.parametrize("side", [200, 400, 706, 1411])
 def test_makes_the_same_working_image(side):
     frame = cv2.resize(read_image(SAMPLE), (side, side), interpolation=cv2.INTER_AREA)[side // 8 :]
-    found, expected = run(without_network(), frame), prepare(frame, STEPS)
+    found = run(without_network(), frame)
+    expected = prepare(frame, PREPROCESSING)
     assert np.abs(found.logits - expected.image).mean() < 2 / 255
 
 
@@ -63,7 +66,7 @@ def test_makes_the_same_working_image(side):
 def test_flat_frames_stay_finite(shape, level):
     frame = np.full((*shape, 3), level, np.uint8)
     found = run(without_network(), frame)
-    np.testing.assert_allclose(found.logits, prepare(frame, STEPS).image, atol=1 / 255)
+    np.testing.assert_allclose(found.logits, prepare(frame, PREPROCESSING).image, atol=1 / 255)
 
 
 @pytest.mark.parametrize("name", ["CHASE_DB1", "FIVES", "HRF", "STARE"])
@@ -100,7 +103,8 @@ def test_exports_to_onnx_for_frames_of_any_size(exported_without_network, eye, r
     assert {node.domain for node in exported_without_network.graph.node} == {""}
     session = open_graph(runtime, exported_without_network.SerializeToString(), "fp32", 2)
     for frame in (eye.copy(), eye[100:].copy(), np.pad(eye, ((0, 0), (90, 20), (0, 0)))):
-        found, expected = Outcome.from_graph(*session.outputs(frame)), run(without_network(), frame)
+        found = Outcome.from_graph(*session.outputs(frame))
+        expected = run(without_network(), frame)
         assert np.abs(found.logits - expected.logits).mean() < 0.5 / 255
         assert 0.1 < expected.mask.mean() < 0.6
         assert dice(found.mask, expected.mask) > 0.999
