@@ -12,7 +12,7 @@ from magnet.commands.check import check
 from magnet.commands.evaluate import evaluate
 from magnet.commands.export import export
 from magnet.commands.segment import segment
-from magnet.commands.study import study
+from magnet.commands.study import run_study
 from magnet.commands.train import train
 from magnet.errors import MagnetError, UsageError, is_out_of_memory
 from magnet.version import __version__
@@ -38,7 +38,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[segment, train, study, export, evaluate, bench, check],
+    commands=[segment, train, run_study, export, evaluate, bench, check],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(__version__, prog_name="magnet")

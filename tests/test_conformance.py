@@ -12,15 +12,18 @@ from helpers import dice
 
 from magnet import BackendError, Segmenter, UsageError
 from magnet.export.exporter import export
+from magnet.export.options import Options
 from magnet.model.metrics import sigmoid
 from magnet.model.parity import MIN_DICE
 from magnet.runtime.backends.tensorrt import api as tensorrt_api
+from magnet.runtime.cpu import cpu_flags
 from magnet.runtime.preprocess import prepare
 
 DIAMETER, PATCH = 384, 192
 ON_CPU = [
     "openvino-fp32",
     "openvino-int8",
+    "openvino-bf16",
     "onnxruntime-fp32",
     "onnxruntime-int8",
     "torch-fp32",
@@ -46,6 +49,8 @@ def open_backend(request, monkeypatch, tmp_path_factory):
     backend, precision, where = (*request.param.split("-"), "cpu")[:3]
     if backend in ("openvino", "onnxruntime"):
         pytest.importorskip(backend)
+    if precision == "bf16" and not {"avx512_bf16", "amx_bf16"} & set(cpu_flags()):
+        pytest.skip("this CPU has no bf16")
     if where == "double":
         prepare_double(backend, request, monkeypatch)
     elif where == "cuda_with_torch_as_the_engine":
@@ -58,7 +63,7 @@ def open_backend(request, monkeypatch, tmp_path_factory):
     if backend == "tensorrt":
         if where not in BUNDLES:
             folder = tmp_path_factory.mktemp("engines")
-            export("fast", folder, tensorrt=True)
+            export("fast", folder, Options(tensorrt=True))
             BUNDLES[where] = folder
         model = BUNDLES[where]
     options = {"backend": backend, "precision": precision, "diameter": DIAMETER}
@@ -132,7 +137,7 @@ def test_every_patch_of_any_batch_is_right(open_backend, eye):
     for count in (1, size - 1, size, size + 1, 2 * size + 1):
         with open_backend(mode="patch", stride=PATCH, batch=count) as segmenter:
             error = np.abs(sigmoid(segmenter.logits(strip)) - expected)
-        limit = {"fp32": 1e-5, "fp16": 1e-3, "int8": 1e-2}[segmenter.precision]
+        limit = {"fp32": 1e-5, "fp16": 1e-3, "bf16": 1e-2, "int8": 1e-2}[segmenter.precision]
         assert error.reshape(PATCH, -1, PATCH).mean((0, 2)).max() < limit
 
 

@@ -49,13 +49,13 @@ def test_check_finds_a_fault_in_the_hosts_steps(monkeypatch):
 
 @pytest.mark.parametrize("name", SHIPPED)
 def test_the_manifest_traces_each_network_file(name):
-    bundle = Bundle(find_model(name).bundle)
-    traced = bundle.manifest["provenance"]
-    assert set(traced) == {file for file in bundle.files if file.endswith(".onnx")}
-    assert {record["weights_sha256"] for record in traced.values()} == {bundle.weights_checksum}
-    calibrated = {file for file in traced if traced[file]["calibration_images_sha256"]}
+    manifest = Bundle(find_model(name).bundle).manifest
+    traced = manifest.provenance
+    assert set(traced) == {file for file in manifest.files if file.endswith(".onnx")}
+    assert {record.weights_sha256 for record in traced.values()} == {manifest.weights_sha256}
+    calibrated = {file for file in traced if traced[file].calibration_images_sha256}
     assert calibrated == {"model.int8.onnx", "cpu.int8.onnx", "pipeline.onnx"}
-    assert all({"magnet", "torch", "onnx"} <= set(record["tools"]) for record in traced.values())
+    assert all({"magnet", "torch", "onnx"} <= set(record.tools) for record in traced.values())
 
 
 SEGMENT = """

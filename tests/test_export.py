@@ -1,3 +1,4 @@
+import copy
 import json
 import shutil
 from dataclasses import replace
@@ -7,16 +8,21 @@ import onnx
 import pytest
 import torch
 from helpers import RUNTIMES, dice, magnet, report
+from safetensors.torch import save
 
 from magnet import ParityError, Segmenter
 from magnet.export.checks import check_pipeline
+from magnet.export.tracing import trace
+from magnet.files import sha256
 from magnet.io.images import read_image, write_image
-from magnet.model.bundle import Bundle, Reference
+from magnet.model.artifacts import GPU_PIPELINE
+from magnet.model.bundle import Bundle
 from magnet.model.finding import PACKAGE, find_model
 from magnet.model.parity import compare
+from magnet.model.references import Reference
 from magnet.network.frame.pipeline import FramePipeline
 from magnet.network.weights import load_network, read_tensors, write_tensors
-from magnet.runtime.backends.selection import installed_runtimes, open_graph
+from magnet.runtime.backends.graphs import installed_runtimes, open_graph
 
 
 def weights_at(path, change=lambda tensors: None):
@@ -27,6 +33,22 @@ def weights_at(path, change=lambda tensors: None):
         path, tensors, replace(spec, preprocessing=replace(spec.preprocessing, diameter=448))
     )
     return path
+
+
+@pytest.fixture(scope="module", autouse=True)
+def trace_each_network_once():
+    """Tracing is most of an export's time, and several tests export the same tensors."""
+    traces = {}
+
+    def remembering(network, config):
+        key = sha256(save({name: t.contiguous() for name, t in network.state_dict().items()}))
+        if key not in traces:
+            traces[key] = trace(network, config)
+        return copy.deepcopy(traces[key])
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("magnet.export.from_weights.trace", remembering)
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +85,7 @@ def test_the_bundle_runs_with_its_own_spec_and_pin(exported, eye):
 
 @pytest.mark.parametrize("runtime", RUNTIMES)
 def test_the_pipeline_file_follows_its_torch_module(exported, eye, runtime):
-    """The network magnifies ties in rounding, so test_frame_pipeline.py holds the steps alone closer."""
+    """The network magnifies ties in rounding; test_frame_pipeline.py holds the steps closer."""
     network, spec = load_network(exported / "w.safetensors")
     module = FramePipeline(network, replace(spec, threshold=0.4)).eval()
     graph = open_graph(runtime, exported / "bundle" / "pipeline.onnx", "fp32", 2)
@@ -81,7 +103,7 @@ def test_a_wrong_gpu_pipeline_would_be_caught(exported):
     head = next(item for item in pipeline.graph.initializer if "head.weight" in item.name)
     head.raw_data = (onnx.numpy_helper.to_array(head) * np.float16(-1)).tobytes()
     with pytest.raises(ParityError, match="pipeline.fp16.onnx"):
-        check_pipeline("pipeline.fp16.onnx", pipeline, network, "fp32", Bundle(bundle).spec)
+        check_pipeline(GPU_PIPELINE, pipeline, network, Bundle(bundle).spec)
 
 
 def test_bench_holds_a_users_bundle_to_the_photographs_it_is_given(exported, tmp_path):

@@ -1,6 +1,7 @@
 """Long runs: every input is accounted for, and a stop loses nothing."""
 
 import errno
+import json
 import os
 import signal
 import subprocess
@@ -231,3 +232,14 @@ def test_pictures_too_long_for_their_outputs_stop_nothing(folder):
     assert [record["status"] for record in records(out)] == ["flagged", "failed", *["ok"] * 3]
     assert read_grey(out / "0.bmp.mask.png").shape == (8, 70_000)
     assert read_grey(out / "0.bmp.overlay.jpg").shape[1] == 65_500
+
+
+def test_a_record_that_lacks_any_field_is_redone_under_its_own_name(tmp_path, eye):
+    out, journal = tmp_path / "out", tmp_path / "out" / "results.jsonl"
+    write_image(tmp_path / "in" / "a.bmp", eye)
+    run(tmp_path / "in")
+    (whole,) = records(out)
+    for field in whole.keys() - {"input", "status", "mask", "checksum", "path", "name"}:
+        journal.write_text(json.dumps({key: whole[key] for key in whole if key != field}))
+        assert run(tmp_path / "in") == {"a.bmp.mask.png"}, field
+        assert records(out) == [whole]

@@ -15,7 +15,7 @@ from magnet.model.finding import find_model
 from magnet.model.spec import ModelSpec, Preprocessing
 from magnet.network.frame.pipeline import FramePipeline, lost_precision
 from magnet.network.weights import load_network
-from magnet.runtime.backends.selection import open_graph
+from magnet.runtime.backends.graphs import open_graph
 from magnet.runtime.preprocess import prepare
 from magnet.runtime.result import Outcome
 

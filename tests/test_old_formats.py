@@ -13,7 +13,7 @@ import pytest
 from helpers import dice, magnet, records, write_set
 
 from magnet import Segmenter, check
-from magnet.export.calibration import shipped_table
+from magnet.export.calibration import shipped_calibration
 from magnet.network.weights import load_network, network_checksum, read_tensors
 
 # By release: the commit, a recipe that has changed since, that run's arguments and its stem stride.
@@ -33,6 +33,8 @@ def release(request):
 def released(release, tmp_path_factory):
     command = ["git", "-C", Path(__file__).parent.parent, "archive", release[0], "magnet"]
     done, folder = subprocess.run(command, capture_output=True), tmp_path_factory.mktemp("old")
+    if done.returncode and os.environ.get("CI"):
+        pytest.fail(f"CI needs the whole git history, and commit {release[0]} is missing")
     if done.returncode:
         pytest.skip("this copy has no git history")
     with tarfile.open(fileobj=io.BytesIO(done.stdout)) as archive:
@@ -100,4 +102,4 @@ def test_an_output_folder_resumes_and_its_report_is_kept(released, tmp_path, eye
 @pytest.mark.parametrize("release", [RELEASES["0.3.0"]], scope="module")
 def test_a_copy_of_shipped_weights_still_finds_its_int8_table(released):
     network, spec = load_network(released / "magnet" / "weights" / "fast.safetensors")
-    assert shipped_table(network_checksum(network, spec))["ranges"]
+    assert shipped_calibration(network_checksum(network, spec)).ranges

@@ -5,7 +5,8 @@ import pytest
 from helpers import magnet, python_without, read_grey, records
 
 from magnet import __version__
-from magnet.cohort.folders import find_inputs, segment_files
+from magnet.cohort.folders import segment_files
+from magnet.cohort.inputs import find_inputs
 from magnet.io.images import encode_image, read_image, write_image
 
 

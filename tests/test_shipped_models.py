@@ -25,7 +25,7 @@ def pytorch(request):
 def test_the_bundle_agrees_with_its_safetensors(pytorch, backend):
     name, expected = pytorch
     files = find_model(name)
-    assert Bundle(files.bundle).weights_checksum == sha256(files.weights.read_bytes())
+    assert Bundle(files.bundle).manifest.weights_sha256 == sha256(files.weights.read_bytes())
     assert Bundle(files.bundle).spec == read_tensors(files.weights)[1]
     with Segmenter(name, backend=backend, device="cpu", precision="fp32") as fp32:
         assert np.abs(fp32.segment(SAMPLE).probability - expected.probability).max() < 1e-4

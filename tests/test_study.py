@@ -9,7 +9,7 @@ from magnet.export.tracing import trace
 from magnet.model.spec import VARIANTS, NetworkConfig
 from magnet.network.folding import fold
 from magnet.network.model import MAGNet
-from magnet.runtime.backends.selection import installed_runtimes, open_graph
+from magnet.runtime.backends.graphs import installed_runtimes, open_graph
 
 
 @pytest.mark.parametrize("variant", VARIANTS)

@@ -11,7 +11,7 @@ from helpers import dice, magnet, needs, python_without
 from onnx import numpy_helper
 
 from magnet import BackendError, ModelError, ParityError, Segmenter
-from magnet.export.qdq_rules import check_tensorrt_rules
+from magnet.export.tensorrt_rules import check_tensorrt_rules
 from magnet.files import sealed
 from magnet.model.bundle import Bundle
 from magnet.model.finding import SHIPPED, find_model
@@ -26,9 +26,9 @@ def test_real_engines_build_from_a_bundle_without_torch(tmp_path, name):
     done = python_without(absent, f"from magnet.cli import main; main({arguments!r})")
     assert done.returncode == 0, done.stderr
     bundle = Bundle(tmp_path)
-    assert [record.precision for record in bundle.engines] == ["fp16", "int8"]
-    assert bool(bundle.frame_engine) == (name == "fast")
-    for record in filter(None, [*bundle.engines, bundle.frame_engine]):
+    assert [record.precision for record in bundle.manifest.network_engines] == ["fp16", "int8"]
+    assert bool(bundle.manifest.frame_engine) == (name == "fast")
+    for record in filter(None, [*bundle.manifest.network_engines, bundle.manifest.frame_engine]):
         assert record.tensorrt.startswith("tensorrt_rtx ")
         assert record.verified == (record.gpu is not None) == (record.layers is not None)
         assert bundle.read(record.file)[1:4] == b"trt"  # a plain plan, with no wrapper
@@ -47,10 +47,10 @@ def built(gpu_double, tmp_path, monkeypatch):
 
 
 def test_a_checked_engine_is_recorded_and_preferred(built, eye, eye_mask):
-    (record,) = Bundle(built).engines
+    (record,) = Bundle(built).manifest.engines
     assert (record.verified, record.gpu) == (True, "Double GPU (compute 8.8)")
     assert record.layers == {"fp32": 1, "fp16": 1, "int8": 2}
-    assert record.parity["frames"] == 5
+    assert record.parity.frames == 5
     with Segmenter(built) as segmenter:
         result = segmenter.segment(eye)
     assert (result.backend, result.device, result.precision) == ("tensorrt", "cuda:0", "fp16")
@@ -70,7 +70,7 @@ def test_buffers_are_allocated_once_and_lanes_overlap_under_graphs(built, gpu_do
 
 def test_an_engine_for_the_cameras_size_takes_whole_frames(built, fast, eye):
     build(built, "--frame-size", "706x606")
-    assert Bundle(built).frame_engine.parity["dice"] >= 0.97
+    assert Bundle(built).manifest.frame_engine.parity.dice >= 0.97
     with Segmenter(built) as segmenter:
         whole, other = segmenter.segment(eye[100:]), segmenter.segment(eye)
     assert "device" in whole.milliseconds and "device" not in other.milliseconds

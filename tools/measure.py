@@ -23,10 +23,11 @@ from magnet import SAMPLE, Segmenter
 from magnet.benchmarks.footprint import memory_mb
 from magnet.benchmarks.photographs import pooled_dice
 from magnet.benchmarks.timing import Contender, race
-from magnet.cohort.folders import find_inputs, segment_files
+from magnet.cohort.folders import segment_files
+from magnet.cohort.inputs import find_inputs
 from magnet.io.datasets import open_dataset, photographs_in, spread
 from magnet.io.images import encode_image, read_image, write_image
-from magnet.model.bundle import PIPELINE_FILE
+from magnet.model.artifacts import PIPELINE_FILE
 from magnet.model.finding import find_model
 
 MAGNET = (sys.executable, "-m", "magnet")
@@ -191,7 +192,7 @@ def pipeline(setting: tuple[str, Path], count: int, folder: Path) -> None:
             laps = race(
                 [Contender("graph", run), Contender("host", segmenter.segment)], frames[:1], 1.5
             )
-        slow, quick = (lap.summary()["p50_ms"] for lap in laps.values())
+        slow, quick = (lap.timing().latency.p50_ms for lap in laps.values())
         change = pooled_dice(graph, list(labels)) - pooled_dice(host, list(labels))
         click.echo(
             f"{folder.name} {name}: Dice {pooled_dice(graph, host):.4f}, on labels {change:+.4f}; "

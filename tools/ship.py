@@ -3,15 +3,15 @@
 python tools/ship.py RUN [DATA...]
 """
 
-import json
 import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import click
 
-from magnet.export.calibration import TABLES
+from magnet.export.calibration import TABLES, ShippedTable
 from magnet.export.exporter import export
+from magnet.export.options import Options
 from magnet.export.tables import parity_table
 from magnet.files import sha256
 from magnet.io.datasets import photographs_in
@@ -41,17 +41,15 @@ def ship(run: str, data: tuple[Path, ...]) -> None:
     with TemporaryDirectory() as scratch:
         weights = Path(scratch, WEIGHTS_FILE)
         write_tensors(weights, network.state_dict(), spec)
-        manifest = export(weights, target.bundle, calib=list(names), on_stage=click.echo)
+        manifest = export(weights, target.bundle, Options(calib=list(names)), click.echo)
         shutil.copyfile(weights, target.require_weights())
     if data:
+        assert manifest.calibration is not None
         by_checksum = {sha256(path.read_bytes()): label for path, label in names.items()}
-        table = {
-            "network_sha256": network_checksum(network, spec),
-            "images": [by_checksum[digest] for digest in manifest["calibration"]["images_sha256"]],
-            **manifest["calibration"],
-        }
-        (TABLES / f"{spec.name}.json").write_text(json.dumps(table, indent=1) + "\n")
-    click.echo(as_text(parity_table(manifest["parity"])))
+        images = tuple(by_checksum[digest] for digest in manifest.calibration.images_sha256)
+        table = ShippedTable(network_checksum(network, spec), images, manifest.calibration)
+        table.write(TABLES / f"{spec.name}.json")
+    click.echo(as_text(parity_table(manifest.parity)))
 
 
 if __name__ == "__main__":

@@ -1,49 +1,70 @@
 """What `magnet eval` prints and writes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import astuple
 from pathlib import Path
-from typing import Any
 
-from magnet.benchmarks.accuracy import REGIONS
-from magnet.benchmarks.scores import METRICS
+from magnet.benchmarks.accuracy import AccuracyReport, PhotographScores, Pooled, PooledRegions
+from magnet.benchmarks.scores import METRICS, Interval, Metrics
 from magnet.reports import pages
 from magnet.reports.pages import Table, figure, heading
 from magnet.reports.plots import Series, line_chart
 from magnet.reports.saving import save_report
 
-_NAMES = [name.replace("_", " ").replace("dice", "Dice").replace("auc", "AUC") for name in METRICS]
+_TITLES = {"auc": "AUC", "dice": "Dice", "centreline_dice": "centreline Dice"}
+_COLUMNS = [_TITLES.get(name, name) for name in METRICS]
+_WHOLE_FRAME = "whole frame"
+_INSIDE_FOV = "inside the field of view"
 
 
-def pooled_table(report: dict[str, Any]) -> Table:
-    table = [["pooled", *_NAMES]]
-    for who, scored in ((report["model"], report), ("second observer", report["second_observer"])):
-        for region in REGIONS if scored else ():
-            found = scored[region]
-            table.append([f"{who}, {REGIONS[region]}", *(figure(found[name]) for name in METRICS)])
-            spans = ("-".join(f"{end:.3f}" for end in found["ci95"][n] or ()) for n in METRICS)
-            table.append(["  95% interval", *spans])
+def pooled_table(report: AccuracyReport) -> Table:
+    table = [["pooled", *_COLUMNS], *_region_rows(report.setup.model, report.pooled)]
+    if report.second_observer:
+        table += _region_rows("second observer", report.second_observer.pooled)
     return table
 
 
-def write(folder: Path, report: dict[str, Any]) -> Path | None:
+def write(folder: Path, report: AccuracyReport) -> Path | None:
     """Returns where another report in the folder went, if there was one."""
-    scored = f"{report['model']} on {report['dataset']} ({report['split']})"
-    page = pages.page(f"{scored}: Dice {report['dice']:.4f}", report, _page(report))
+    scored = f"{report.setup.model} on {report.dataset} ({report.split})"
+    page = pages.page(f"{scored}: Dice {report.dice:.4f}", report, _page(report))
     return save_report(folder, f"eval of {scored}", report, page)
 
 
-def _page(report: dict[str, Any]) -> Iterator[str]:
-    sources = " or ".join(sorted({row["fov"] for row in report["images"]}))
+def _page(report: AccuracyReport) -> Iterator[str]:
+    sources = " or ".join(sorted({photograph.fov for photograph in report.images}))
     yield pages.paragraph(
-        f"Against the first observer at threshold {report['threshold']}, in the {sources} field of "
-        "view. Intervals come from resampling photographs."
+        f"Against the first observer at threshold {report.setup.threshold}, in the {sources} "
+        "field of view. Intervals come from resampling photographs."
     )
     yield pages.table(pooled_table(report))
-    yield line_chart([Series("whole frame", report["roc"])], "1 - specificity", "sensitivity")
-    for region, name in REGIONS.items():
-        rows = (
-            [row["image"], *(figure(row[region][key]) for key in METRICS), ", ".join(row["flags"])]
-            for row in report["images"]
-        )
-        yield heading(f"Each photograph, {name}")
-        yield pages.table([["", *_NAMES, "flags"], *rows])
+    yield line_chart([Series(_WHOLE_FRAME, report.roc)], "1 - specificity", "sensitivity")
+    yield heading(f"Each photograph, {_WHOLE_FRAME}")
+    yield _photograph_table(report, lambda photograph: photograph.whole_frame)
+    yield heading(f"Each photograph, {_INSIDE_FOV}")
+    yield _photograph_table(report, lambda photograph: photograph.inside_fov)
+
+
+def _photograph_table(report: AccuracyReport, region: Callable[[PhotographScores], Metrics]) -> str:
+    table = [["", *_COLUMNS, "flags"]]
+    for photograph in report.images:
+        table.append([photograph.image, *_cells(region(photograph)), ", ".join(photograph.flags)])
+    return pages.table(table)
+
+
+def _region_rows(who: str, regions: PooledRegions) -> Table:
+    whole_frame = _pooled_rows(f"{who}, {_WHOLE_FRAME}", regions.whole_frame)
+    return whole_frame + _pooled_rows(f"{who}, {_INSIDE_FOV}", regions.inside_fov)
+
+
+def _pooled_rows(title: str, pooled: Pooled) -> Table:
+    spans = [_span(pooled.ci95[name]) for name in METRICS]
+    return [[title, *_cells(pooled.metrics)], ["  95% interval", *spans]]
+
+
+def _cells(metrics: Metrics) -> list[str]:
+    return [figure(value) for value in astuple(metrics)]
+
+
+def _span(interval: Interval | None) -> str:
+    return "" if interval is None else f"{interval[0]:.3f}-{interval[1]:.3f}"

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
+from magnet.benchmarks.records import Timing
 from magnet.benchmarks.timing import Contender, Laps
 
 LEAST_SAMPLES = 100  # with fewer, the slowest hundredth may not have shown itself at all
@@ -24,12 +25,12 @@ def sample_enough(
         laps.run(contender, frames)
 
 
-def fault(row: dict[str, Any], budget_ms: float) -> str | None:
-    if row["p99_ms"] > budget_ms:
-        return f"has a p99 of {row['p99_ms']:.1f} ms, over {budget_ms:g} ms"
-    if row["samples"] < LEAST_SAMPLES:
+def fault(timing: Timing, budget_ms: float) -> str | None:
+    if timing.latency.p99_ms > budget_ms:
+        return f"has a p99 of {timing.latency.p99_ms:.1f} ms, over {budget_ms:g} ms"
+    if timing.samples < LEAST_SAMPLES:
         return (
             f"is inconclusive: a p99 needs {LEAST_SAMPLES} samples, and there was time for "
-            f"{row['samples']}; raise --seconds"
+            f"{timing.samples}; raise --seconds"
         )
     return None

@@ -8,12 +8,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from magnet.benchmarks.records import Footprint
 from magnet.errors import BackendError
 from magnet.model.finding import PACKAGE
 from magnet.runtime.segmenter import Segmenter
 
 
-def footprint(photograph: Path, settings: dict[str, Any]) -> dict[str, float | None]:
+def footprint(photograph: Path, settings: dict[str, Any]) -> Footprint:
     """From starting Python to the first mask in memory, with `Segmenter(**settings)`."""
     code = (
         "import sys; sys.path[0] = sys.argv[1]; from magnet.benchmarks.footprint import *; probe()"
@@ -26,7 +27,7 @@ def footprint(photograph: Path, settings: dict[str, Any]) -> dict[str, float | N
     if done.returncode:
         raise BackendError(f"a new process could not segment {photograph}: {done.stderr[-500:]}")
     finished, peak = json.loads(done.stdout.splitlines()[-1])
-    return {"cold_start_ms": 1000 * (finished - started), "peak_memory_mb": peak}
+    return Footprint(cold_start_ms=1000 * (finished - started), peak_memory_mb=peak)
 
 
 def probe() -> None:

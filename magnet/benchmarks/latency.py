@@ -2,35 +2,37 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import cycle
 from pathlib import Path
 from typing import Any
 
-from magnet.benchmarks import budget
+from magnet.benchmarks import budget, findings
+from magnet.benchmarks.differences import MaskPair
 from magnet.benchmarks.footprint import footprint
-from magnet.benchmarks.lineup import BASELINE, Entry, Lineup, line_up
-from magnet.benchmarks.photographs import Photographs, pooled_dice
-from magnet.benchmarks.rivals import OnnxRival
+from magnet.benchmarks.lineup import Entry, Lineup, line_up, warm
+from magnet.benchmarks.photographs import Photographs
+from magnet.benchmarks.records import LatencyReport, Percentiles, RivalRow, Row, SweepPoint
+from magnet.benchmarks.rivals import OnnxRival, open_rivals
 from magnet.benchmarks.sweep import sweep as sweep_settings
 from magnet.benchmarks.timing import Contender, Laps, race
-from magnet.benchmarks.truth import STORED_OUTPUTS, find_truths, parity_of, weights_of
+from magnet.benchmarks.truth import Truth, agreement_of, find_truths, weights_of
 from magnet.io.images import StrPath, read_image
+from magnet.io.records import Json, to_json
 from magnet.model.finding import SHIPPED
 from magnet.runtime.machine import describe_machine
-from magnet.runtime.result import Result
-
-Row = dict[str, Any]
-
-_DECODE = "decode alone"
-_CLEARLY_FASTER = 0.95
 
 
 @dataclass(frozen=True)
 class Measured:
-    report: dict[str, Any]
+    record: LatencyReport
     pictures: dict[str, bytes]  # each model's worst differences, by caption
+
+    @property
+    def report(self) -> Json:
+        """As `report.json` has it."""
+        return to_json(self.record)
 
 
 def bench(
@@ -52,7 +54,6 @@ def bench(
     `weights` are those that a bundle was exported from, for PyTorch to run beside it.
     """
     photographs = Photographs.pick(images, count)
-    frames, paths = photographs.frames, cycle(photographs.paths)
     with ExitStack() as stack:
         on_stage("loading and warming up")
         lineups = [
@@ -60,135 +61,151 @@ def bench(
             for model in models
         ]
         threads = lineups[0].deployed.segmenter.threads
-        others = {Contender(c.name, c.segment): Row() for c in rivals}
-        for path in against:
-            rival = OnnxRival(path, threads)
-            ran = {key: getattr(rival.backend, key) for key in ("device", "precision")}
-            ran |= {"backend": rival.backend.name, "file_bytes": path.stat().st_size}
-            name = path.name if len({p.name for p in against}) == len(against) else path
-            others[Contender(f"{name} {ran['backend']} {ran['precision']}", rival.segment)] = ran
-        entries = [entry for lineup in lineups for entry in lineup.entries]
-        for entry in entries:
-            entry.warm(frames)
-        for contender in others:
-            list(map(contender.segment, frames))
-        ours = [Contender(f"#{n}", entry.segmenter.segment) for n, entry in enumerate(entries)]
-        decode = Contender(_DECODE, lambda frame: read_image(next(paths)))
-        laps = race(
-            [*ours, *others, decode], frames, seconds, lambda done: on_stage(f"timing: {done:.0%}")
-        )
-        own_laps = {entry: laps[c.name] for entry, c in zip(entries, ours, strict=True)}
+        run = _Benchmark(lineups, photographs, on_stage)
+        rival_rows = run.time([*rivals, *open_rivals(against, threads)], seconds)
         if budget_ms is not None:
-            on_stage("sampling for the budget")
-            for lineup in lineups:
-                deployed = Contender("deployed", lineup.deployed.segmenter.segment)
-                budget.sample_enough(own_laps[lineup.deployed], deployed, frames, budget_ms)
-        rows: list[Row] = []
-        pictures: dict[str, bytes] = {}
-        for lineup in lineups:
-            found, drawn = _rows(lineup, own_laps, laps[_DECODE], photographs, on_stage)
-            rows, pictures = rows + found, pictures | drawn
-        swept = []
-        for lineup in lineups if sweep else ():
-            on_stage(f"sweeping {lineup.deployed.segmenter.spec.name}")
-            swept += sweep_settings(lineup.deployed, photographs, seconds / len(lineups))
+            run.sample_for(budget_ms)
+        rows = [row for lineup in lineups for row in run.rows_of(lineup)]
+        swept = run.sweep(seconds) if sweep else []
 
-    failures = _failures(rows, budget_ms)
-    report = {
-        "passed": not failures,
-        "failures": failures,
-        "notes": [*_int8_notes(rows), *_unchecked_notes(rows, photographs)],
-        "date": datetime.now().astimezone().isoformat(timespec="seconds"),
-        "data": photographs.source,
-        "photographs": [path.name for path in photographs.paths],
-        "threads": threads,
-        "budget_ms": budget_ms,
-        "frames": [f"{frame.shape[1]}x{frame.shape[0]}" for frame in frames],
-        "labelled": photographs.labels is not None,
-        "machine": describe_machine(),
-        "rows": rows,
-        "rivals": [{"name": c.name, **ran, **laps[c.name].summary()} for c, ran in others.items()],
-        "unavailable": [
-            {"model": lineup.deployed.segmenter.spec.name, "name": name, "reason": reason}
-            for lineup in lineups
-            for name, reason in lineup.missing.items()
-        ],
-        "sweep": swept,
-    }
-    return Measured(report, pictures)
+    failures = findings.failures(rows, budget_ms)
+    report = LatencyReport(
+        passed=not failures,
+        failures=failures,
+        notes=[*findings.int8_notes(rows), *run.notes],
+        date=datetime.now().astimezone().isoformat(timespec="seconds"),
+        data=photographs.source,
+        photographs=[path.name for path in photographs.paths],
+        threads=threads,
+        budget_ms=budget_ms,
+        frames=[f"{frame.shape[1]}x{frame.shape[0]}" for frame in photographs.frames],
+        labelled=photographs.labels is not None,
+        machine=describe_machine(),
+        rows=rows,
+        rivals=rival_rows,
+        unavailable=[missing for lineup in lineups for missing in lineup.unavailable],
+        sweep=swept,
+    )
+    return Measured(report, run.pictures)
 
 
-def _rows(
-    lineup: Lineup,
-    laps: dict[Entry, Laps],
-    decode: Laps,
-    photographs: Photographs,
-    on_stage: Callable[[str], None],
-) -> tuple[list[Row], dict[str, bytes]]:
-    truths = find_truths(lineup, laps, photographs)
-    baseline = next((laps[e].summary()["p50_ms"] for e in lineup.entries if e.name == BASELINE), 0)
-    rows, drawings = [], []
-    for entry in lineup.entries:
-        segmenter, timing = entry.segmenter, laps[entry].summary()
-        on_stage(f"checking {segmenter.spec.name} {entry.name}")
-        timing["stages"]["decode"] = {
-            k: v for k, v in decode.summary().items() if k.endswith("_ms")
-        }
-        truth = truths.get(segmenter.mode)
-        parity, drawing = parity_of(entry, laps[entry], truth, photographs)
+class _Benchmark:
+    """Call `time` first."""
+
+    def __init__(
+        self, lineups: list[Lineup], photographs: Photographs, on_stage: Callable[[str], None]
+    ) -> None:
+        self.notes: list[str] = []
+        self.pictures: dict[str, bytes] = {}
+        self._lineups = lineups
+        self._photographs = photographs
+        self._on_stage = on_stage
+        self._laps: dict[Entry, Laps] = {}
+        self._decoding: Percentiles
+
+    def time(self, rivals: Sequence[Contender | OnnxRival], seconds: float) -> list[RivalRow]:
+        """Race every entry, the rivals and decoding alone."""
+        frames = self._photographs.frames
+        entries = [entry for lineup in self._lineups for entry in lineup.entries]
+        for entry in entries:
+            warm(entry.segmenter, frames)
+        for rival in rivals:
+            for frame in frames:
+                rival.segment(frame)
+
+        paths = cycle(self._photographs.paths)
+        calls: list[Callable[[Any], object]] = [entry.segmenter.segment for entry in entries]
+        calls += [rival.segment for rival in rivals]
+        calls.append(lambda frame: read_image(next(paths)))
+        # Numbered, since two models or rivals may have one name.
+        contenders = [Contender(str(number), call) for number, call in enumerate(calls)]
+        laps = race(contenders, frames, seconds, lambda done: self._on_stage(f"timing: {done:.0%}"))
+
+        in_order = iter(laps.values())
+        self._laps = {entry: next(in_order) for entry in entries}
+        rival_rows = [_rival_row(rival, next(in_order)) for rival in rivals]
+        self._decoding = next(in_order).timing().latency
+        return rival_rows
+
+    def sample_for(self, budget_ms: float) -> None:
+        self._on_stage("sampling for the budget")
+        for lineup in self._lineups:
+            contender = Contender("deployed", lineup.deployed.segmenter.segment)
+            laps = self._laps[lineup.deployed]
+            budget.sample_enough(laps, contender, self._photographs.frames, budget_ms)
+
+    def rows_of(self, lineup: Lineup) -> list[Row]:
+        truths = find_truths(lineup, self._laps, self._photographs)
+        if lineup.deployed.segmenter.mode not in truths and not self._photographs.is_sample:
+            self.notes.append(
+                f"parity of {lineup.deployed.segmenter.spec.name} is not from "
+                f"{self._photographs.source}, as the bundle has no FP32 network; pass --weights, "
+                "with torch installed"
+            )
+        baseline = next((entry for entry in lineup.entries if entry.is_baseline), None)
+        rows = []
+        worst_pairs: dict[str, MaskPair] = {}
+        for entry in lineup.entries:
+            row, worst = self._row_of(entry, lineup, baseline, truths.get(entry.segmenter.mode))
+            rows.append(row)
+            if worst:
+                worst_pairs[f"{row.title}, {worst.reference.name}: Dice {worst.dice:.4f}"] = worst
+        if worst_pairs:
+            caption = min(worst_pairs, key=lambda caption: worst_pairs[caption].dice)
+            self.pictures[caption] = worst_pairs[caption].draw()
+        return rows
+
+    def sweep(self, seconds: float) -> list[SweepPoint]:
+        points = []
+        for lineup in self._lineups:
+            self._on_stage(f"sweeping {lineup.deployed.segmenter.spec.name}")
+            share = seconds / len(self._lineups)
+            points += sweep_settings(lineup.deployed, self._photographs, share)
+        return points
+
+    def _row_of(
+        self, entry: Entry, lineup: Lineup, baseline: Entry | None, truth: Truth | None
+    ) -> tuple[Row, MaskPair | None]:
+        """With the masks of its worst photograph."""
+        segmenter = entry.segmenter
+        self._on_stage(f"checking {segmenter.spec.name} {entry.name}")
+        laps = self._laps[entry]
+        timing = laps.timing()
+        timing = replace(timing, stages=timing.stages | {"decode": self._decoding})
+        agreement, worst = None, None
+        if not entry.is_pytorch:
+            agreement, worst = agreement_of(entry, laps.results, truth, self._photographs)
+        speedup = None
+        if baseline:
+            speedup = self._laps[baseline].timing().latency.p50_ms / timing.latency.p50_ms
+        label_dice = self._photographs.dice_on_labels(laps.results)
+        expected_dice = self._photographs.dice_on_labels(truth.results) if truth else None
+        change = None if label_dice is None or expected_dice is None else label_dice - expected_dice
         # Patches are timed above; without overlap, the new process is done nine times sooner.
         lean = entry.settings | {"stride": segmenter.spec.network.patch}
-        row = {"name": entry.name, "deployed": entry is lineup.deployed, **segmenter.describe()}
-        row |= timing | footprint(photographs.paths[0], lean) | {"parity": parity}
-        row |= {"file_bytes": segmenter.file_bytes, "speedup": baseline / row["p50_ms"] or None}
-        if photographs.labels:
-            row["label_dice"] = _label_dice(laps[entry].results, photographs.labels)
-            if truth:
-                expected = _label_dice(truth.results, photographs.labels)
-                row["label_dice_change"] = row["label_dice"] - expected
-        rows.append(row)
-        if drawing and parity:
-            worst = parity["worst"]
-            caption = (
-                f"{row['model']} {entry.name}, {worst['photograph']}: Dice {worst['dice']:.4f}"
-            )
-            drawings.append((worst["dice"], caption, drawing))
-    return rows, {caption: png for _, caption, png in sorted(drawings)[:1]}
+        row = Row(
+            name=entry.name,
+            deployed=entry is lineup.deployed,
+            setup=segmenter.describe(),
+            timing=timing,
+            footprint=footprint(self._photographs.paths[0], lean),
+            parity=agreement,
+            file_bytes=segmenter.file_bytes,
+            speedup=speedup,
+            label_dice=label_dice,
+            label_dice_change=change,
+        )
+        return row, worst
 
 
-def _label_dice(results: list[Result], labels: list[Any]) -> float:
-    return pooled_dice([result.mask for result in results], labels)
-
-
-def _failures(rows: list[Row], budget_ms: float | None) -> list[str]:
-    failures = []
-    for row in rows:
-        name = f"{row['model']} {row['name']}"
-        if row["parity"] and row["parity"]["failure"]:
-            failures.append(f"{name} is beyond tolerance: {row['parity']['failure']}")
-        if row["deployed"] and budget_ms is not None and (fault := budget.fault(row, budget_ms)):
-            failures.append(f"{name} {fault}")
-    if not any(row["parity"] for row in rows):
-        failures.append("nothing was compared with PyTorch; time a bundle too")
-    return failures
-
-
-def _int8_notes(rows: list[Row]) -> list[str]:
-    return [
-        f"{int8['model']} {int8['name']} is no faster than {other['precision']}"
-        for int8 in rows
-        for other in rows
-        if int8["precision"] == "int8" != other["precision"]
-        and all(int8[key] == other[key] for key in ("checksum", "backend", "device", "mode"))
-        and int8["p50_ms"] > _CLEARLY_FASTER * other["p50_ms"]
-    ]
-
-
-def _unchecked_notes(rows: list[Row], photographs: Photographs) -> list[str]:
-    return [
-        f"parity of {row['model']} is not from {photographs.source}, as the bundle has no FP32 "
-        "network; pass --weights, with torch installed"
-        for row in rows
-        if row["deployed"] and row["parity"] and not photographs.is_sample
-        if row["parity"]["against"] == STORED_OUTPUTS
-    ]
+def _rival_row(rival: Contender | OnnxRival, laps: Laps) -> RivalRow:
+    if isinstance(rival, Contender):
+        return RivalRow(name=rival.name, timing=laps.timing())
+    return RivalRow(
+        name=rival.name,
+        backend=rival.backend.name,
+        device=rival.backend.device,
+        precision=rival.backend.precision,
+        file_bytes=rival.file_bytes,
+        timing=laps.timing(),
+    )

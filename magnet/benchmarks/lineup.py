@@ -4,78 +4,111 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from magnet.errors import BackendError
-from magnet.runtime import options
+from magnet.benchmarks.records import Unavailable
+from magnet.runtime.backends import table
+from magnet.runtime.backends.selection import UndeliverableError
+from magnet.runtime.options import MODES
 from magnet.runtime.segmenter import Segmenter
+from magnet.runtime.tiling import paper_stride
 
-BASELINE = "patch baseline"
+Settings = dict[str, Any]  # `Segmenter`'s arguments
+
+
+class _Runner(NamedTuple):
+    backend: str
+    precision: str
+
+
+_PYTORCH = _Runner("torch", "fp32")
 
 
 @dataclass(frozen=True, eq=False)
 class Entry:
-    name: str
     segmenter: Segmenter
-    settings: dict[str, Any]  # what opens the same in another process
+    settings: Settings  # what opens the same in another process
+
+    @property
+    def runner(self) -> _Runner:
+        return _Runner(self.segmenter.backend, self.segmenter.precision)
 
     @property
     def is_pytorch(self) -> bool:
-        return (self.segmenter.backend, self.segmenter.precision) == ("torch", "fp32")
+        return self.runner == _PYTORCH
 
-    def warm(self, frames: list[np.ndarray]) -> None:
-        if self.segmenter.mode == "patch":  # every batch has one shape, so one batch warms it
-            self.segmenter.logits(np.zeros((1, 1), np.float32))
-        else:
-            for frame in frames:
-                self.segmenter.segment(frame)
+    @property
+    def is_baseline(self) -> bool:
+        """Whether it runs the network as the paper does."""
+        segmenter = self.segmenter
+        has_papers_stride = segmenter.stride == paper_stride(segmenter.spec.network.patch)
+        return self.is_pytorch and segmenter.mode == "patch" and has_papers_stride
+
+    @property
+    def name(self) -> str:
+        if self.is_baseline:
+            return "patch baseline"
+        words = (*self.runner, self.segmenter.device, self.segmenter.mode)
+        return " ".join(word for word in words if word not in ("cpu", "dense"))
 
 
 @dataclass
 class Lineup:
     deployed: Entry  # what `magnet segment` would run with the same options
     entries: list[Entry] = field(default_factory=list)
-    missing: dict[str, str] = field(default_factory=dict)  # reasons, by name
+    unavailable: list[Unavailable] = field(default_factory=list)
 
 
-def line_up(stack: ExitStack, settings: dict[str, Any], weights: Path | None) -> Lineup:
+def line_up(stack: ExitStack, settings: Settings, weights: Path | None) -> Lineup:
     """A named backend, precision or mode narrows it. PyTorch in FP32 joins if it has `weights`."""
-    modes = _narrow(options.MODES, settings.get("mode"))
+    modes = [settings["mode"]] if settings.get("mode") else MODES
     deployed = _enter(stack, settings | {"mode": modes[0]})
-    backends = _narrow(options.BACKENDS, settings.get("backend"))
-    pairs = [*product(backends, _narrow(options.PRECISIONS, settings.get("precision")))]
-    lineup, chosen = Lineup(deployed), deployed.settings
-    # A bundle may have been exported with another threshold than that of its weights.
-    from_weights = {"model": weights, "threshold": deployed.segmenter.spec.threshold}
-    for mode, (backend, precision) in product(modes, dict.fromkeys([*pairs, ("torch", "fp32")])):
-        exact = {"backend": backend, "precision": precision, "mode": mode}
-        if exact.items() <= chosen.items():
+    spec = deployed.segmenter.spec
+    lineup = Lineup(deployed)
+    for mode, runner in product(modes, _runners(settings)):
+        if (mode, runner) == (deployed.segmenter.mode, deployed.runner):
             lineup.entries.append(deployed)
             continue
-        if backend == "torch" and weights:
-            exact |= from_weights
+        exact = settings | runner._asdict() | {"mode": mode}
+        if runner.backend == _PYTORCH.backend and weights:
+            # A bundle may have been exported with another threshold than that of its weights.
+            exact |= {"model": weights, "threshold": spec.threshold}
         try:
-            lineup.entries.append(_enter(stack, settings | exact))
-        except BackendError as error:
-            lineup.missing.setdefault(f"{backend} {precision}", brief(error))
+            lineup.entries.append(_enter(stack, exact))
+        except UndeliverableError as error:
+            if mode == modes[0]:
+                missing = Unavailable(spec.name, " ".join(runner), "; ".join(error.causes))
+                lineup.unavailable.append(missing)
     return lineup
 
 
-def brief(error: BackendError) -> str:
-    """The causes, without repeating what was asked for."""
-    return "; ".join(line.strip() for line in str(error).split(":", 1)[-1].strip().splitlines())
+def warm(segmenter: Segmenter, frames: list[np.ndarray]) -> None:
+    if segmenter.mode == "patch":  # every batch has one shape, so one batch warms it
+        segmenter.logits(np.zeros((1, 1), np.float32))
+    else:
+        for frame in frames:
+            segmenter.segment(frame)
 
 
-def _enter(stack: ExitStack, settings: dict[str, Any]) -> Entry:
+def _runners(settings: Settings) -> list[_Runner]:
+    """Those in the backends' table that the settings allow."""
+    runners = [
+        _Runner(row.name, precision)
+        for row in table.ROWS
+        if settings.get("backend") in (None, "auto", row.name)
+        for precision in (*row.precisions, *row.on_request)
+        if settings.get("precision") in (None, "auto", precision)
+    ]
+    return list(dict.fromkeys([*runners, _PYTORCH]))
+
+
+def _enter(stack: ExitStack, settings: Settings) -> Entry:
     segmenter = stack.enter_context(Segmenter(**settings))
-    ran = {key: getattr(segmenter, key) for key in ("backend", "precision", "device", "mode")}
-    name = " ".join(word for word in ran.values() if word not in ("cpu", "dense"))
-    published = segmenter.mode == "patch" and 3 * segmenter.stride == segmenter.spec.network.patch
-    is_baseline = published and name.startswith("torch fp32")
-    return Entry(BASELINE if is_baseline else name, segmenter, settings | ran)
-
-
-def _narrow(choices: tuple[str, ...], chosen: str | None) -> list[str]:
-    return [chosen] if chosen and chosen != "auto" else [c for c in choices if c != "auto"]
+    chosen = {
+        "backend": segmenter.backend,
+        "precision": segmenter.precision,
+        "device": segmenter.device,
+    }
+    return Entry(segmenter, settings | chosen)

@@ -9,6 +9,7 @@ from magnet.io.datasets import find_dataset, photographs_in, spread
 from magnet.io.images import read_image
 from magnet.model.finding import SAMPLE
 from magnet.model.metrics import Overlap
+from magnet.runtime.result import Result
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,11 @@ class Photographs:
     @property
     def is_sample(self) -> bool:
         return self.paths == [SAMPLE]
+
+    def dice_on_labels(self, results: list[Result]) -> float | None:
+        if self.labels is None:
+            return None
+        return pooled_dice([result.mask for result in results], self.labels)
 
     @classmethod
     def pick(cls, folder: Path | None, most: int) -> "Photographs":

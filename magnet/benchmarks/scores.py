@@ -1,69 +1,114 @@
 """The counts that one photograph adds to each metric, and the metrics of any sum of them."""
 
 from collections.abc import Sequence
-from dataclasses import astuple
+from dataclasses import asdict, astuple, dataclass, fields
 
 import numpy as np
 
 from magnet.morphometry.centrelines import Centrelines
 
-Metrics = dict[str, float | None]  # None where there is nothing to divide by
-
-METRICS = ("auc", "sensitivity", "specificity", "precision", "accuracy", "dice", "centreline_dice")
 _RESAMPLES = 1000
+_RESAMPLING_ROUNDS = 20  # each holds its share of the pooled tallies in memory
+_ROC_POINTS = 100
 # A float's leading bits rank it: 256 levels for each doubling of the odds, from 2^-26 to 2^26.
-_SHIFT, _TINY = 15, np.float32(2.0**-26)
-_FLOOR, _CEILING = (int(np.float32(p).view(np.int32)) >> _SHIFT for p in (_TINY, 1 / _TINY))
+_SHIFT = 15
+_TINY = np.float32(2.0**-26)
+_FLOOR = int(_TINY.view(np.int32)) >> _SHIFT
+_CEILING = int(np.float32(1 / _TINY).view(np.int32)) >> _SHIFT
 _LEVELS = _CEILING - _FLOOR + 1
-_COUNTS = 8  # the confusion matrix and the centrelines, which the two histograms follow
+# The parts of a tally.
+_CONFUSION = slice(0, 4)
+_CENTRELINES = slice(4, 8)
+_HISTOGRAMS = slice(8, None)  # of the vessels' probabilities, then the background's
+
+Interval = tuple[float, float]
+Curve = tuple[tuple[float, float], ...]
+
+
+@dataclass(frozen=True)
+class Metrics:
+    """None where there is nothing to divide by."""
+
+    auc: float | None
+    sensitivity: float | None
+    specificity: float | None
+    precision: float | None
+    accuracy: float | None
+    dice: float
+    centreline_dice: float
+
+
+METRICS = [field.name for field in fields(Metrics)]
 
 
 def tally(
     mask: np.ndarray, label: np.ndarray, lines: Centrelines, probability: np.ndarray | None
 ) -> np.ndarray:
     """One vector, so that pooling and resampling photographs are sums."""
-    found, drawn, both = map(np.count_nonzero, (mask, label, mask & label))
-    counts = [both, found - both, drawn - both, mask.size - found - drawn + both, *astuple(lines)]
-    vessel = everything = np.zeros(_LEVELS, int)
+    hit = np.count_nonzero(mask & label)
+    false = np.count_nonzero(mask) - hit
+    missed = np.count_nonzero(label) - hit
+    clear = mask.size - hit - false - missed
+    vessel = background = np.zeros(_LEVELS, int)
     if probability is not None:
-        vessel, everything = _histogram(probability[label]), _histogram(probability.ravel())
-    return np.concatenate([counts, vessel, everything - vessel])
+        vessel = _histogram(probability[label])
+        background = _histogram(probability.ravel()) - vessel
+    return np.concatenate([[hit, false, missed, clear], astuple(lines), vessel, background])
 
 
 def metrics(counts: np.ndarray) -> Metrics:
-    hit, false, missed, clear = counts[:4].tolist()
-    vessel, background = counts[_COUNTS:].reshape(2, -1).astype(float)
-    outranked = (vessel * (background.cumsum() - background / 2)).sum()
-    fractions = (
-        (outranked, vessel.sum() * background.sum()),
-        (hit, hit + missed),
-        (clear, clear + false),
-        (hit, hit + false),
-        (hit + clear, hit + false + missed + clear),
-        (2 * hit, 2 * hit + false + missed) if hit + false + missed else (1, 1),
-        (Centrelines(*counts[4:_COUNTS].tolist()).dice, 1),
+    hit, false, missed, clear = counts[_CONFUSION].tolist()
+    vessel, background = counts[_HISTOGRAMS].reshape(2, -1).astype(float)
+    background_below = background.cumsum() - background / 2  # a tie counts half
+    dice = _share(2 * hit, 2 * hit + false + missed)
+    return Metrics(
+        auc=_share((vessel * background_below).sum(), vessel.sum() * background.sum()),
+        sensitivity=_share(hit, hit + missed),
+        specificity=_share(clear, clear + false),
+        precision=_share(hit, hit + false),
+        accuracy=_share(hit + clear, hit + false + missed + clear),
+        dice=1.0 if dice is None else dice,  # two empty masks agree
+        centreline_dice=Centrelines(*counts[_CENTRELINES].tolist()).dice,
     )
-    return {n: float(a / b) if b else None for n, (a, b) in zip(METRICS, fractions, strict=True)}
 
 
-def intervals(tallies: Sequence[np.ndarray]) -> dict[str, list[float] | None]:
+def intervals(tallies: Sequence[np.ndarray]) -> dict[str, Interval | None]:
     """95% intervals of the pooled metrics, from resampling whole photographs."""
-    count, stacked = len(tallies), np.array(tallies, float)
-    weights = np.random.default_rng(0).multinomial(count, [1 / count] * count, _RESAMPLES)
-    draws = [metrics(pooled) for some in np.split(weights, 20) for pooled in some @ stacked]
-    values = {name: [v for draw in draws if (v := draw[name]) is not None] for name in METRICS}
-    return {
-        name: np.percentile(found, (2.5, 97.5)).tolist() if found and count > 1 else None
-        for name, found in values.items()
-    }
+    count = len(tallies)
+    stacked = np.array(tallies, float)
+    repeats = np.random.default_rng(0).multinomial(count, [1 / count] * count, _RESAMPLES)
+    draws = []
+    for some in np.split(repeats, _RESAMPLING_ROUNDS):
+        draws += [asdict(metrics(pooled)) for pooled in some @ stacked]
+    found: dict[str, Interval | None] = dict.fromkeys(METRICS)
+    for name in METRICS:
+        values = [draw[name] for draw in draws if draw[name] is not None]
+        if values and count > 1:
+            low, high = np.percentile(values, (2.5, 97.5)).tolist()
+            found[name] = low, high
+    return found
 
 
-def roc(counts: np.ndarray, points: int = 100) -> list[list[float]]:
+def roc(counts: np.ndarray) -> Curve:
     """(1 - specificity, sensitivity), at places spread evenly along the curve."""
-    totals = counts[_COUNTS:].reshape(2, -1)[::-1, ::-1].cumsum(1)
-    rates = np.pad(totals / np.maximum(totals[:, -1:], 1), ((0, 0), (1, 0)))
-    places = np.searchsorted(rates.sum(0), np.linspace(0, 2, points)).clip(0, _LEVELS)
-    return [*rates.T[np.unique(places)].round(5).tolist()]
+    vessel, background = counts[_HISTOGRAMS].reshape(2, -1)
+    false_rate = _share_above(background)
+    true_rate = _share_above(vessel)
+    even = np.linspace(0, 2, _ROC_POINTS)
+    places = np.unique(np.searchsorted(false_rate + true_rate, even).clip(0, _LEVELS))
+    xs = false_rate[places].round(5).tolist()
+    ys = true_rate[places].round(5).tolist()
+    return tuple(zip(xs, ys, strict=True))
+
+
+def _share(part: float, whole: float) -> float | None:
+    return float(part / whole) if whole else None
+
+
+def _share_above(histogram: np.ndarray) -> np.ndarray:
+    """For each threshold, from the highest down."""
+    above = np.concatenate([[0], histogram[::-1].cumsum()])
+    return above / max(above[-1], 1)
 
 
 def _histogram(probability: np.ndarray) -> np.ndarray:

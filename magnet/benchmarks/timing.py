@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
-RANKS = (50, 95, 99)
-_TURN = 0.15  # seconds
-_SETTLE = 0.01  # lets the last contender's threads stop spinning
+from magnet.benchmarks.records import Percentiles, Timing
+from magnet.io.records import Json, to_json
+
+_TURN_SECONDS = 0.15
+_SETTLE_SECONDS = 0.01  # lets the last contender's threads stop spinning
 
 
 @dataclass(frozen=True)
@@ -39,18 +41,25 @@ class Laps:
             if len(self.results) < len(frames):
                 self.results.append(result)
 
-    def summary(self) -> dict[str, Any]:
-        names = self.stages[0] if self.stages else ()
-        return {
-            "samples": len(self.milliseconds),
-            **percentiles(self.milliseconds),
-            "frames_per_second": 1000 / float(np.mean(self.milliseconds)),
-            "stages": {name: percentiles([lap[name] for lap in self.stages]) for name in names},
-        }
+    def timing(self) -> Timing:
+        by_stage: dict[str, list[float]] = {}
+        for lap in self.stages:
+            for stage, milliseconds in lap.items():
+                by_stage.setdefault(stage, []).append(milliseconds)
+        return Timing(
+            samples=len(self.milliseconds),
+            latency=percentiles(self.milliseconds),
+            frames_per_second=1000 / float(np.mean(self.milliseconds)),
+            stages={stage: percentiles(samples) for stage, samples in by_stage.items()},
+        )
+
+    def summary(self) -> Json:
+        """The timing as a report has it."""
+        return to_json(self.timing())
 
 
-def percentiles(milliseconds: Sequence[float]) -> dict[str, float]:
-    return {f"p{rank}_ms": float(np.percentile(milliseconds, rank)) for rank in RANKS}
+def percentiles(milliseconds: Sequence[float]) -> Percentiles:
+    return Percentiles(*np.percentile(milliseconds, (50, 95, 99)).tolist())
 
 
 def race(
@@ -64,12 +73,23 @@ def race(
     Whoever has had the least time goes next. Each makes whole passes over the frames, at least one.
     """
     laps = {contender.name: Laps() for contender in contenders}
-    spent, share = dict.fromkeys(laps, 0.0), seconds / len(contenders)
-    while spent[(runner := min(contenders, key=lambda c: spent[c.name])).name] < share:
-        time.sleep(_SETTLE)
-        record, began = laps[runner.name], time.perf_counter()
-        while not record.results or time.perf_counter() - began < min(_TURN, share):
-            record.run(runner, frames)
-        spent[runner.name] += time.perf_counter() - began
+    spent = dict.fromkeys(laps, 0.0)
+    share = seconds / len(contenders)
+    while True:
+        runner = min(contenders, key=lambda contender: spent[contender.name])
+        if spent[runner.name] >= share:
+            return laps
+        time.sleep(_SETTLE_SECONDS)
+        turn = min(_TURN_SECONDS, share)
+        spent[runner.name] += _take_turn(runner, laps[runner.name], frames, turn)
         on_turn(sum(min(taken, share) for taken in spent.values()) / seconds)
-    return laps
+
+
+def _take_turn(runner: Contender, laps: Laps, frames: Sequence[Any], least: float) -> float:
+    """Returns the seconds that it took."""
+    began = time.perf_counter()
+    while True:
+        laps.run(runner, frames)
+        taken = time.perf_counter() - began
+        if taken >= least:
+            return taken

@@ -4,24 +4,31 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from magnet.benchmarks.agreement import agreement
+import numpy as np
+
+from magnet.benchmarks.differences import MaskPair, centreline_dice, worst_of
 from magnet.benchmarks.lineup import Entry, Lineup
 from magnet.benchmarks.photographs import Photographs
+from magnet.benchmarks.records import Agreement
 from magnet.benchmarks.timing import Laps
 from magnet.errors import UsageError
 from magnet.files import sha256
 from magnet.io.images import StrPath
-from magnet.model.bundle import Bundle, Reference, graph_file
+from magnet.model.artifacts import FP32_NETWORK
+from magnet.model.bundle import Bundle
 from magnet.model.finding import SHIPPED, find_model
 from magnet.model.metrics import sigmoid
-from magnet.runtime.backends.selection import installed_runtimes
+from magnet.model.parity import compare
+from magnet.model.references import Reference
+from magnet.runtime.backends.graphs import installed_runtimes
 from magnet.runtime.preprocess import prepare
 from magnet.runtime.result import Result
 from magnet.runtime.segmenter import Segmenter
 from magnet.runtime.self_test import check
 
-STORED_OUTPUTS = "the bundle's reference outputs"
-_PYTORCH, _OWN_FP32 = "PyTorch", "the bundle's FP32 network"
+_PYTORCH = "PyTorch"
+_OWN_FP32 = "the bundle's FP32 network"
+_STORED_OUTPUTS = "the bundle's reference outputs"
 
 
 @dataclass(frozen=True)
@@ -35,7 +42,7 @@ def weights_of(model: StrPath, named: StrPath | None) -> Path | None:
     files = find_model(model)
     if files.bundle is None:
         return files.weights
-    wanted = Bundle(files.bundle).weights_checksum
+    wanted = Bundle(files.bundle).manifest.weights_sha256
     for candidate in [named] if named else SHIPPED:
         path = find_model(candidate).require_weights()
         if sha256(path.read_bytes()) == wanted:
@@ -54,7 +61,7 @@ def find_truths(
         return {entry.segmenter.mode: Truth(_PYTORCH, laps[entry].results) for entry in in_pytorch}
     settings = lineup.deployed.settings
     bundle = _bundle_of(lineup.deployed)
-    if bundle is None or graph_file("fp32") not in bundle.files:
+    if bundle is None or FP32_NETWORK not in bundle.manifest.artifacts:
         return {}
     on_the_cpu = {"backend": installed_runtimes()[0], "device": "cpu", "precision": "fp32"}
     truths = {}
@@ -66,29 +73,53 @@ def find_truths(
     return truths
 
 
-def parity_of(
-    entry: Entry, laps: Laps, truth: Truth | None, photographs: Photographs
-) -> tuple[dict[str, Any] | None, bytes | None]:
-    """The figures, and a picture of the worst photograph."""
-    segmenter, spec = entry.segmenter, entry.segmenter.spec
-    if entry.is_pytorch:
-        return None, None
+def agreement_of(
+    entry: Entry, results: list[Result], truth: Truth | None, photographs: Photographs
+) -> tuple[Agreement, MaskPair | None]:
+    """With the masks of the worst photograph."""
+    spec = entry.segmenter.spec
     if truth:
-        images = [prepare(frame, spec.preprocessing).image for frame in photographs.frames]
-        references = [
-            Reference(path.name, image, sigmoid(result.logits))
-            for path, image, result in zip(photographs.paths, images, truth.results, strict=True)
-        ]
-        logits = [result.logits for result in laps.results]
-        if "device" in laps.stages[0]:  # it made its own working image, which is not this one
-            logits = [segmenter.logits(image) for image in images]
+        references, logits = _on_photographs(entry.segmenter, results, truth, photographs)
     else:
-        bundle = _bundle_of(entry)
-        stored = bundle.references() if bundle else ()
-        references = [item for item in stored if item.mode == segmenter.mode]
-        logits = [segmenter.logits(item.image, spec.network.patch) for item in references]
-    figures, drawing = agreement(references, logits, segmenter.precision, spec)
-    return figures | {"against": truth.name if truth else STORED_OUTPUTS}, drawing
+        references, logits = _on_stored_frames(entry)
+    outputs = iter(logits)
+    verdict = compare(
+        lambda _: next(outputs), references, entry.segmenter.precision, spec.threshold
+    )
+    pairs = [
+        MaskPair(reference, found > spec.logit_threshold, reference.probability > spec.threshold)
+        for reference, found in zip(references, logits, strict=True)
+    ]
+    worst = worst_of(pairs)
+    agreement = Agreement(
+        verdict=verdict,
+        centreline_dice=centreline_dice(pairs) if worst else None,
+        worst=worst.as_worst() if worst else None,
+        against=truth.name if truth else _STORED_OUTPUTS,
+    )
+    return agreement, worst
+
+
+def _on_photographs(
+    segmenter: Segmenter, results: list[Result], truth: Truth, photographs: Photographs
+) -> tuple[list[Reference], list[np.ndarray]]:
+    references, logits = [], []
+    rows = zip(photographs.paths, photographs.frames, results, truth.results, strict=True)
+    for path, frame, found, expected in rows:
+        image = prepare(frame, segmenter.preprocessing).image
+        references.append(Reference(path.name, image, sigmoid(expected.logits)))
+        # The frame pipeline makes its own working image, which is not quite this one.
+        logits.append(segmenter.logits(image) if found.prepared_on_device else found.logits)
+    return references, logits
+
+
+def _on_stored_frames(entry: Entry) -> tuple[list[Reference], list[np.ndarray]]:
+    segmenter = entry.segmenter
+    bundle = _bundle_of(entry)
+    stored = bundle.references() if bundle else ()
+    references = [reference for reference in stored if reference.mode == segmenter.mode]
+    patch = segmenter.spec.network.patch
+    return references, [segmenter.logits(reference.image, patch) for reference in references]
 
 
 def _bundle_of(entry: Entry) -> Bundle | None:

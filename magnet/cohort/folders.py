@@ -1,165 +1,127 @@
 """Segments files and folders into an output folder, and redoes only what is outdated."""
 
 import errno
-import os
-from collections.abc import Generator, Sequence
-from dataclasses import dataclass
+from collections.abc import Generator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-import cv2
-import numpy as np
-
-from magnet.cohort.journal import RESULTS_FILE, Journal, Record, open_journal
+from magnet.cohort.inputs import InputFile, Inputs
+from magnet.cohort.journal import Journal, open_journal
 from magnet.cohort.outputs import OutputFolder
+from magnet.cohort.pictures import encode_output
+from magnet.cohort.record import Earlier, Failure, Success, owner_of_outputs
 from magnet.errors import InputError, MagnetError, is_out_of_memory
 from magnet.files import sha256, write_whole
-from magnet.io.images import decode_image, encode_image, naming, read_file
-from magnet.io.listing import OUTPUT_ENDINGS, walk
-from magnet.runtime.overlay import draw_overlay
+from magnet.io.images import decode_image, naming, read_file
+from magnet.io.listing import OUTPUT_ENDINGS
 from magnet.runtime.read_ahead import map_ahead
-from magnet.runtime.result import Result
 from magnet.runtime.segmenter import Segmenter
-
-_OUTPUTS = (*OUTPUT_ENDINGS.values(), RESULTS_FILE)
-_LONGEST_JPEG_SIDE = 65_500
 
 
 @dataclass(frozen=True)
-class Inputs:
-    names: dict[str, str]  # each path once, with the relative path its outputs are named after
-    at_risk: frozenset[str]  # real paths of the inputs that an output could land on
-
-
-def find_inputs(paths: Sequence[Path]) -> Inputs:
-    """Every file in a folder counts, whatever its extension, but for hidden ones and outputs."""
-    found: dict[str, tuple[str, str]] = {}
-    at_risk = set()
-    for path in paths:
-        if not path.is_dir():
-            found.setdefault(os.path.abspath(path), (str(path), path.name))
-            at_risk.add(os.path.realpath(path))
-            continue
-        prefix, root = f"{path.resolve().name}/" * (len(paths) > 1), os.path.abspath(path)
-        files = [(name, entry) for name, entry in walk(path) if not name.endswith(_OUTPUTS)]
-        if not files:
-            raise InputError(f"{path} holds no photographs")
-        for name, entry in files:
-            place = os.path.join(root, name.replace("/", os.sep))
-            found.setdefault(place, (entry.path, (prefix + name).lstrip("/")))
-            if entry.is_symlink():
-                at_risk.add(os.path.realpath(entry))
-    return Inputs(dict(found.values()), frozenset(at_risk))
+class Handled:
+    record: Success | Failure
+    was_done: bool = False  # by an earlier run
 
 
 def segment_files(
     segmenter: Segmenter, inputs: Inputs, folder: Path, *, overlay: bool, probability: bool
-) -> Generator[tuple[Record, bool], None, None]:
-    """Yield each input's record, and whether an earlier run had done it.
-
-    An input that fails does not stop the rest. A full disk does.
-    """
-    wanted = {"mask": True, "overlay": overlay, "probability": probability}
-    kinds = [kind for kind in wanted if wanted[kind]]
+) -> Generator[Handled, None, None]:
+    """An input that fails does not stop the rest. A full disk does."""
+    kinds = {"mask"}
+    if overlay:
+        kinds.add("overlay")
+    if probability:
+        kinds.add("probability")
     with open_journal(folder) as journal:
-        run = _Run(segmenter, OutputFolder(folder, inputs.at_risk), kinds, journal)
-        jobs = (
-            _Job(path, name, journal.name_for(os.path.abspath(path), name))
-            for path, name in inputs.names.items()
-        )
-        yield from map_ahead(run.handle, jobs)
+        worker = _Worker(segmenter, OutputFolder(folder, inputs.at_risk), kinds, journal)
+        # Names are given here, in order, and not by whichever thread comes first.
+        jobs = (_Job(file, journal.name_for(file.path, file.name)) for file in inputs.files)
+        yield from map_ahead(worker.handle, jobs)
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Job:
-    path: str  # as it was given
-    plain_name: str
-    name: str  # the stem of its outputs, which has a number if the plain name was taken
+    file: InputFile
+    name: str  # the stem of its outputs, which has a number if the file's own name was taken
+    earlier: Earlier | None = None
+    checksum: str | None = None  # of the file, once it has been read
 
 
-@dataclass(frozen=True)
-class _Run:
-    segmenter: Segmenter
-    outputs: OutputFolder
-    kinds: Sequence[str]
-    journal: Journal
+class _Worker:
+    def __init__(
+        self, segmenter: Segmenter, outputs: OutputFolder, kinds: set[str], journal: Journal
+    ) -> None:
+        self._segmenter = segmenter
+        self._setup = segmenter.describe()
+        self._outputs = outputs
+        self._kinds = kinds
+        self._journal = journal
 
-    def handle(self, job: _Job) -> tuple[Record, bool]:
-        place = os.path.abspath(job.path)
-        latest = self.journal.earlier(place)
-        done = latest.get("last_success", latest)  # the record that the files on disk belong to
-        basis = self.segmenter.describe() | {"path": place, "name": job.name}
-        reused = is_current = False
+    def handle(self, job: _Job) -> Handled:
+        latest = self._journal.latest(job.file.path)
+        job.earlier = owner_of_outputs(latest)
         try:
-            with naming(job.path):
-                data = read_file(job.path)
-            basis["input_sha256"] = sha256(data)
-            own = self.outputs.intact(done)
-            is_current = done.items() >= basis.items()
-            reused = is_current and set(self.kinds) <= set(own)
-            if reused:
-                record = done | {"input": job.path}
-            else:
-                # Outputs that only an earlier run asked for stay for as long as they are right.
-                kinds = [*self.kinds, *(own if is_current else ())]
-                record = self._segment(job, data, kinds, own)
-                record |= basis | {"name": record["name"]}
+            handled = self._reuse_or_segment(job)
         except Exception as error:
-            worked_before = is_current and done["status"] != "failed"
-            record = {"input": job.path, "status": "failed", "mask": None}
-            record |= {"reason": self._reason(job, error, worked_before), **basis}
-            if _is_another_file(basis, done, error):
-                for file in self.outputs.intact(done).values():
-                    self.outputs.delete(file)
-            elif done.get("outputs_sha256"):
-                record["last_success"] = done
-        if record != latest:
-            self.journal.add(record)  # here, so that work in flight at Ctrl-C is recorded too
-        return record, reused
+            handled = Handled(self._fail(job, error))
+        if handled.record != latest:
+            # Here, so that work in flight at Ctrl-C is recorded too.
+            self._journal.add(handled.record)
+        return handled
 
-    def _reason(self, job: _Job, error: Exception, worked_before: bool) -> str:
-        """Why one photograph failed. An error that would fail them all is raised."""
-        if is_out_of_memory(error):
-            return f"{job.path}: not enough memory; free some, and run the same command to go on"
-        if isinstance(error, InputError) and worked_before:  # some decoders blame the file
-            return f"{job.path}: unchanged, so probably not enough memory ({error.__cause__})"
-        if isinstance(error, InputError):
-            return str(error)
-        if isinstance(error, MagnetError):
-            raise error
-        if not isinstance(error, OSError):
-            return f"{job.path}: {type(error).__name__}: {error}"
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            advice = "make room, and run the same command to go on"
-            raise MagnetError(f"{self.outputs.path}: {error.strerror}; {advice}") from error
-        return f"{job.path}: cannot write its outputs: {error.strerror}"
+    def _reuse_or_segment(self, job: _Job) -> Handled:
+        with naming(job.file.given):
+            data = read_file(job.file.given)
+        job.checksum = sha256(data)
+        intact = self._outputs.intact(job.earlier)
+        current = self._current_success(job)
+        if current and self._kinds <= intact.keys():
+            return Handled(replace(current, input=job.file.given), was_done=True)
+        # Outputs that only an earlier run asked for stay for as long as they are right.
+        kinds = self._kinds | intact.keys() if current else self._kinds
+        return Handled(self._segment(job, data, kinds, intact))
 
-    def _segment(self, job: _Job, data: bytes, kinds: list[str], own: dict[str, str]) -> Record:
+    def _current_success(self, job: _Job) -> Success | None:
+        """The earlier record, if it is of these very bytes and settings."""
+        earlier = job.earlier
+        if not isinstance(earlier, Success):
+            return None
+        is_same_job = earlier.name == job.name and earlier.input_sha256 == job.checksum
+        return earlier if is_same_job and earlier.setup == self._setup else None
+
+    def _segment(self, job: _Job, data: bytes, kinds: set[str], own: dict[str, str]) -> Success:
         """`own` has the files of an earlier run, which these replace."""
-        with naming(job.path):
+        with naming(job.file.given):
             frame = decode_image(data)
-        result = self.segmenter.segment(frame)
-        with naming(job.path):
-            encoded = {
-                kind: _encode(kind, frame, result) for kind in OUTPUT_ENDINGS if kind in kinds
-            }
+        result = self._segmenter.segment(frame)
+        with naming(job.file.given):
+            in_order = [kind for kind in OUTPUT_ENDINGS if kind in kinds]
+            encoded = {kind: encode_output(kind, frame, result) for kind in in_order}
         digests = {kind: sha256(content) for kind, content in encoded.items()}
         name, kept = self._free_name(job, digests, own)
         files = {kind: name + OUTPUT_ENDINGS[kind] for kind in encoded}
         for kind, file in files.items():
-            write_whole(self.outputs.path / file, encoded[kind], self.journal.staging)
+            write_whole(self._outputs.path / file, encoded[kind], self._journal.staging)
         for file in set(own.values()) - set(files.values()):
-            self.outputs.delete(file)
-        return {
-            "input": job.path,
-            "status": "flagged" if result.flags else "ok",
-            **files,
-            "reason": result.reason,
-            "flags": result.flags,
-            "fov_diameter": round(result.fov_diameter),
-            "outputs_sha256": digests,
-            "kept": kept,
-            "name": name,
-        }
+            self._outputs.delete(file)
+        assert job.checksum
+        return Success(
+            input=job.file.given,
+            status="flagged" if result.flags else "ok",
+            mask=files["mask"],
+            overlay=files.get("overlay"),
+            probability=files.get("probability"),
+            reason=result.reason,
+            flags=result.flags,
+            fov_diameter=round(result.fov_diameter),
+            outputs_sha256=digests,
+            kept=tuple(kept),
+            name=name,
+            setup=self._setup,
+            path=job.file.path,
+            input_sha256=job.checksum,
+        )
 
     def _free_name(
         self, job: _Job, digests: dict[str, str], own: dict[str, str]
@@ -169,29 +131,52 @@ class _Run:
         kept: list[str] = []
         while True:
             planned = {name + OUTPUT_ENDINGS[kind]: digest for kind, digest in digests.items()}
-            obstacles = self.outputs.in_the_way(planned, own)
+            obstacles = self._outputs.in_the_way(planned, own)
             if not obstacles:
                 return name, kept
             kept += obstacles
-            name = self.journal.rename(os.path.abspath(job.path), job.plain_name)
+            name = self._journal.rename(job.file.path, job.file.name)
+
+    def _fail(self, job: _Job, error: Exception) -> Failure:
+        """The earlier outputs stay, unless they are of another picture."""
+        reason = self._reason(job, error)
+        last_success = job.earlier if job.earlier and job.earlier.outputs_sha256 else None
+        if last_success and _is_another_file(job, last_success, error):
+            for file in self._outputs.intact(last_success).values():
+                self._outputs.delete(file)
+            last_success = None
+        return Failure(
+            input=job.file.given,
+            reason=reason,
+            setup=self._setup,
+            path=job.file.path,
+            name=job.name,
+            input_sha256=job.checksum,
+            last_success=last_success,
+        )
+
+    def _reason(self, job: _Job, error: Exception) -> str:
+        """Why one photograph failed. An error that would fail them all is raised."""
+        given = job.file.given
+        if is_out_of_memory(error):
+            return f"{given}: not enough memory; free some, and run the same command to go on"
+        if isinstance(error, InputError) and self._current_success(job):
+            # Some decoders blame the file, which worked before.
+            return f"{given}: unchanged, so probably not enough memory ({error.__cause__})"
+        if isinstance(error, InputError):
+            return str(error)
+        if isinstance(error, MagnetError):
+            raise error
+        if not isinstance(error, OSError):
+            return f"{given}: {type(error).__name__}: {error}"
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            advice = "make room, and run the same command to go on"
+            raise MagnetError(f"{self._outputs.path}: {error.strerror}; {advice}") from error
+        return f"{given}: cannot write its outputs: {error.strerror}"
 
 
-def _is_another_file(basis: Record, done: Record, error: Exception) -> bool:
+def _is_another_file(job: _Job, earlier: Earlier, error: Exception) -> bool:
     """Whether an input that failed was seen to differ from the one that has outputs."""
-    if "input_sha256" in basis:
-        return basis["input_sha256"] != done.get("input_sha256")
+    if job.checksum:
+        return job.checksum != earlier.input_sha256
     return isinstance(error.__cause__, InputError)  # it opened, and is no picture at all
-
-
-def _encode(kind: str, frame: np.ndarray, result: Result) -> bytes:
-    if kind == "mask":
-        return encode_image(result.mask, ".png")
-    if kind == "probability":
-        return encode_image(result.probability_levels(), ".png")
-    overlay = draw_overlay(frame, result)
-    height, width = overlay.shape[:2]
-    scale = _LONGEST_JPEG_SIDE / max(height, width)
-    if scale < 1:
-        size = max(1, int(width * scale)), max(1, int(height * scale))
-        overlay = cv2.resize(overlay, size, interpolation=cv2.INTER_AREA)
-    return encode_image(overlay, ".jpg")

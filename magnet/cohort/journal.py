@@ -8,44 +8,39 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
+from magnet.cohort.record import LINE_START, Record, decode_bare, decode_record, encode_record
 from magnet.errors import InputError
 from magnet.files import write_whole
 from magnet.io.locks import alone_in
 
-Record = dict[str, Any]
-
 RESULTS_FILE = "results.jsonl"
-_LINE_START = b'{"input": "'
-_REQUIRED = {"input", "status", "mask", "checksum", "path", "name"}
 
 
 class Journal:
     """Open one with `open_journal`."""
 
     def __init__(self, folder: Path) -> None:
-        self._path, self.staging = folder / RESULTS_FILE, folder / ".magnet-partial"
+        self.staging = folder / ".magnet-partial"  # where files wait until they are whole
+        self._path = folder / RESULTS_FILE
         self._lock = threading.Lock()
         self._lines: dict[str, bytes] = {}  # by path; a fifth of the memory of parsed records
         self._names: dict[str, str] = {}
         self._counts: dict[str, int] = {}  # the last number given to each repeated name
-        try:
-            for line in _whole_lines(self._path):
-                record = json.loads(line)
-                if missing := _REQUIRED - record.keys():
-                    raise KeyError(missing)
-                self._lines[record["path"]] = line + b"\n"
-                self._names[record["path"]] = record["name"]
-            self._taken = {name.casefold() for name in self._names.values()}
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
-            raise InputError(
-                f"{self._path} is not as magnet wrote it; move it, or choose another folder"
-            ) from error
+        for line in _whole_lines(self._path):
+            try:
+                record = decode_bare(line)
+            except ValueError as error:
+                raise InputError(
+                    f"{self._path} is not as magnet wrote it; move it, or choose another folder"
+                ) from error
+            self._lines[record.path] = line + b"\n"
+            self._names[record.path] = record.name
+        self._taken = {name.casefold() for name in self._names.values()}
 
-    def earlier(self, path: str) -> Record:
-        """An input's latest record, or an empty one."""
-        return dict(json.loads(self._lines.get(path, b"{}")))
+    def latest(self, path: str) -> Record | None:
+        line = self._lines.get(path)
+        return decode_record(line) if line else None
 
     def name_for(self, path: str, wanted: str) -> str:
         """The stem of an input's outputs: the one it had before, or one that no other input has."""
@@ -54,7 +49,8 @@ class Journal:
     def rename(self, path: str, wanted: str) -> str:
         """Give an input the first stem of `wanted`, `wanted.2` and so on that none has had."""
         with self._lock:
-            name, count = wanted, self._counts.get(wanted, 1)
+            name = wanted
+            count = self._counts.get(wanted, 1)
             while name.casefold() in self._taken:  # many file systems ignore case
                 count += 1
                 name = f"{wanted}.{count}"
@@ -65,7 +61,7 @@ class Journal:
             return name
 
     def add(self, record: Record) -> None:
-        line = f"{json.dumps(record)}\n".encode()
+        line = encode_record(record)
         with self._lock:
             size = self._path.stat().st_size
             try:
@@ -74,7 +70,7 @@ class Journal:
             except OSError:
                 os.truncate(self._path, size)  # or the next line would join a broken one
                 raise
-            self._lines[record["path"]] = line
+            self._lines[record.path] = line
 
     def compact(self) -> None:
         """Leave one line an input, in the order that they were named."""
@@ -109,7 +105,7 @@ def _whole_lines(path: Path) -> list[bytes]:
 
 def _is_cut_short(line: bytes) -> bool:
     written = line.rstrip(b"\0")  # a power cut leaves zeros
-    if not (written.startswith(_LINE_START) or _LINE_START.startswith(written)):
+    if not (written.startswith(LINE_START) or LINE_START.startswith(written)):
         return False
     try:
         json.loads(line)

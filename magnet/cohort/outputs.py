@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from magnet.cohort.journal import Record
+from magnet.cohort.record import Earlier
 from magnet.files import sha256
 from magnet.io.listing import OUTPUT_ENDINGS
 
@@ -16,10 +16,12 @@ class OutputFolder:
     path: Path
     inputs: frozenset[str]  # real paths that this run reads, and so must leave alone
 
-    def intact(self, record: Record) -> dict[str, str]:
+    def intact(self, record: Earlier | None) -> dict[str, str]:
         """The record's outputs that are still on disk as they were written, by kind."""
-        digests = record.get("outputs_sha256", {})
-        files = {kind: record["name"] + OUTPUT_ENDINGS[kind] for kind in digests}
+        if record is None:
+            return {}
+        digests = record.outputs_sha256 or {}
+        files = {kind: record.name + OUTPUT_ENDINGS[kind] for kind in digests}
         return {kind: file for kind, file in files.items() if self._holds(file, digests[kind])}
 
     def in_the_way(self, planned: Mapping[str, str], own: Mapping[str, str]) -> list[str]:

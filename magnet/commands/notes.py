@@ -33,7 +33,3 @@ def note_unused_in(*folders: Path | None) -> None:
 def note_moved_report(moved: Path | None) -> None:
     if moved:
         note(f"the report that was there is kept as {moved}")
-
-
-def what_ran(described: dict) -> str:
-    return "{model}: {backend} {precision} on {device}".format(**described)

@@ -7,9 +7,9 @@ from typing import Any
 import click
 from tqdm import tqdm
 
-from magnet.cohort.folders import find_inputs, segment_files
-from magnet.cohort.journal import Record
-from magnet.commands.notes import what_ran
+from magnet.cohort.folders import Handled, segment_files
+from magnet.cohort.inputs import find_inputs
+from magnet.cohort.record import Failure
 from magnet.commands.options import output_option, runtime_options
 from magnet.commands.progress import bar
 from magnet.errors import UsageError
@@ -38,29 +38,37 @@ def segment(
     if not inputs and not sample:
         raise UsageError("name a photograph or a folder, or pass --sample")
     found = find_inputs([*inputs, SAMPLE] if sample else inputs)
-    counts, total = Counter[str](), len(found.names)
+    total = len(found.files)
+    statuses = Counter[str]()
+    already_done = 0
     with Segmenter(**settings) as segmenter:
         run = segment_files(segmenter, found, output, overlay=overlay, probability=probability)
         with closing(run):  # so that at Ctrl-C the photographs in flight still have their model
-            for record, reused in bar(run, total=total, unit="photo", disable=total == 1):
-                counts.update([record["status"], *["reused"] * reused])
-                if record.get("kept") and not reused:
-                    tqdm.write(_kept_notice(record), sys.stderr)
-                if record["status"] == "failed":
-                    tqdm.write(f"failed: {record['reason']}", sys.stderr)
-                elif record["status"] == "flagged":
-                    tqdm.write(f"flagged: {record['input']}: {record['reason']}", sys.stderr)
-    earlier = f", of which {counts['reused']} were already done" * bool(counts["reused"])
-    click.echo(
-        f"{counts['ok']} ok, {counts['flagged']} flagged, {counts['failed']} failed{earlier} "
-        f"({what_ran(segmenter.describe())}); results are in {output}"
-    )
-    if counts["failed"] or (strict and counts["flagged"]):
+            for handled in bar(run, total=total, unit="photo", disable=total == 1):
+                statuses[handled.record.status] += 1
+                if handled.was_done:
+                    already_done += 1
+                for notice in _notices(handled):
+                    tqdm.write(notice, sys.stderr)
+
+    summary = f"{statuses['ok']} ok, {statuses['flagged']} flagged, {statuses['failed']} failed"
+    if already_done:
+        summary += f", of which {already_done} were already done"
+    click.echo(f"{summary} ({segmenter.describe().in_words()}); results are in {output}")
+    if statuses["failed"] or (strict and statuses["flagged"]):
         sys.exit(1)
 
 
-def _kept_notice(record: Record) -> str:
-    return (
-        f"kept: {', '.join(record['kept'])}, which may be your own work; "
-        f"the new mask of {record['input']} is {record['mask']}"
-    )
+def _notices(handled: Handled) -> list[str]:
+    record = handled.record
+    if isinstance(record, Failure):
+        return [f"failed: {record.reason}"]
+    notices = []
+    if record.kept and not handled.was_done:
+        notices.append(
+            f"kept: {', '.join(record.kept)}, which may be your own work; "
+            f"the new mask of {record.input} is {record.mask}"
+        )
+    if record.flags:
+        notices.append(f"flagged: {record.input}: {record.reason}")
+    return notices

@@ -1,6 +1,6 @@
 """Makes an INT8 graph by placing QuantizeLinear/DequantizeLinear (Q/DQ) pairs."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import onnx
@@ -19,7 +19,9 @@ class Int8Plan:
     Layers that read the image or make attention weights stay float: they are cheap and sensitive.
     """
 
-    def __init__(self, model: onnx.ModelProto) -> None:
+    def __init__(self, model: onnx.ModelProto, float_weights: Collection[str]) -> None:
+        """`float_weights` names the weights of the convolutions that make attention."""
+        self._float_weights = float_weights
         self._graph = graph = Graph(model)
         self._convs = {node.output[0]: node for node in model.graph.node if self._is_heavy(node)}
         wanted = set()
@@ -84,7 +86,7 @@ class Int8Plan:
         return rewrite.finish()
 
     def _is_heavy(self, node: onnx.NodeProto) -> bool:
-        if node.op_type != "Conv" or ".mlp." in node.input[1]:
+        if node.op_type != "Conv" or node.input[1] in self._float_weights:
             return False
         groups = int_attribute(node, "group", 1)
         return bool(groups * self._graph.constants[node.input[1]].shape[1] >= _MIN_CHANNELS)

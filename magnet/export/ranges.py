@@ -8,7 +8,7 @@ from onnx import helper
 
 from magnet.export.graph import Graph, Rewrite
 from magnet.model.spec import NetworkConfig
-from magnet.runtime.backends.selection import installed_runtimes, open_graph
+from magnet.runtime.backends.graphs import installed_runtimes, open_graph
 from magnet.runtime.options import usable_cores
 from magnet.runtime.tiling import dense_logits
 

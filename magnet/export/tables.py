@@ -1,29 +1,26 @@
 """What `magnet export` prints."""
 
 from collections.abc import Sequence
-from typing import Any
 
+from magnet.model.manifest import EngineRecord, FileCheck
 from magnet.reports.pages import Table, figure
 
 
-def parity_table(rows: Sequence[dict[str, Any]]) -> Table:
-    """An export's checks."""
+def parity_table(checks: Sequence[FileCheck]) -> Table:
     table = [["file", "run on", "frames", "max error", "mask Dice"]]
-    for row in rows:
-        runtime = row["runtime"] + (", rounding emulated" if row["emulated"] else "")
-        figures = [str(row["frames"]), figure(row.get("max_error"), ".1e"), f"{row['dice']:.4f}"]
-        table.append([row["file"], runtime, *figures])
+    for check in checks:
+        runtime = f"{check.runtime}, rounding emulated" if check.emulated else check.runtime
+        parity = check.parity
+        figures = [str(parity.frames), figure(parity.max_error, ".1e"), figure(parity.dice)]
+        table.append([check.file, runtime, *figures])
     return table
 
 
-def engine_table(records: Sequence[dict[str, Any]]) -> Table:
+def engine_table(records: Sequence[EngineRecord]) -> Table:
     table = [["engine", "built with", "mask Dice", "layers", "ms a frame"]]
     for record in records:
-        figures = ["unverified: checked at each load", "", ""]
-        if record["verified"]:
-            layers = ", ".join(
-                f"{count} {kind}" for kind, count in (record["layers"] or {}).items()
-            )
-            figures = [f"{record['parity']['dice']:.4f}", layers, f"{record['milliseconds']:.2f}"]
-        table.append([record["file"], record["tensorrt"], *figures])
+        dice = figure(record.parity.dice) if record.parity else "unverified: checked at each load"
+        layers = ", ".join(f"{count} {kind}" for kind, count in (record.layers or {}).items())
+        milliseconds = figure(record.milliseconds, ".2f")
+        table.append([record.file, record.tensorrt, dice, layers, milliseconds])
     return table

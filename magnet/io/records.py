@@ -4,11 +4,14 @@ import dataclasses
 from collections.abc import Callable, Mapping
 from functools import cache
 from types import NoneType, UnionType
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 Record = TypeVar("Record")
 Json = dict[str, Any]
 _Reader = Callable[[Any], Any]
+
+_FLAT = object()
+Flattened = Annotated[Record, _FLAT]  # a field that is a record, whose keys stand among its owner's
 
 
 class RecordError(ValueError):
@@ -18,11 +21,6 @@ class RecordError(ValueError):
 def optional(default: Any = None) -> Any:
     """A field whose key is left out while it has its default."""
     return dataclasses.field(default=default, metadata={"optional": True})
-
-
-def flattened() -> Any:
-    """A field that is itself a record, whose keys stand among its owner's."""
-    return dataclasses.field(metadata={"flattened": True})
 
 
 def to_json(value: Any) -> Any:
@@ -40,13 +38,38 @@ def from_json(kind: type[Record], value: Any) -> Record:
     return _reader_of(kind)(value)  # type: ignore[arg-type]
 
 
+@dataclasses.dataclass(frozen=True)
+class _Field:
+    name: str
+    kind: Any
+    default: Any
+    is_optional: bool
+    is_flattened: bool
+
+
+@cache
+def _fields_of(record: type) -> list[_Field]:
+    kinds = get_type_hints(record)
+    annotated = get_type_hints(record, include_extras=True)
+    return [
+        _Field(
+            field.name,
+            kinds[field.name],
+            field.default,
+            is_optional="optional" in field.metadata,
+            is_flattened=_FLAT in get_args(annotated[field.name]),
+        )
+        for field in dataclasses.fields(record)
+    ]
+
+
 def _record_to_json(record: Any) -> Json:
     written: Json = {}
-    for field in dataclasses.fields(record):
+    for field in _fields_of(record.__class__):
         value = getattr(record, field.name)
-        if field.metadata.get("flattened"):
+        if field.is_flattened:
             written.update(to_json(value))
-        elif value != field.default or not field.metadata.get("optional"):
+        elif not field.is_optional or value != field.default:
             written[field.name] = to_json(value)
     return written
 
@@ -77,23 +100,18 @@ def _expect(fits: bool, kind: Any, value: Any) -> Any:
     return value
 
 
-@cache
-def _fields_of(kind: type) -> list[tuple[dataclasses.Field[Any], _Reader]]:
-    types = get_type_hints(kind)
-    return [(field, _reader_of(types[field.name])) for field in dataclasses.fields(kind)]
-
-
 def _read_record(kind: Any, value: Any) -> Any:
     if isinstance(value, kind):  # its own reader has been at work already
         return value
     _expect(isinstance(value, dict), kind, value)
     values = {}
-    for field, read in _fields_of(kind):
-        if field.metadata.get("flattened"):
+    for field in _fields_of(kind):
+        read = _reader_of(field.kind)
+        if field.is_flattened:
             values[field.name] = read(value)
         elif field.name in value:
             values[field.name] = read(value[field.name])
-        elif not field.metadata.get("optional"):
+        elif not field.is_optional:
             raise RecordError(f"{kind.__name__} lacks {field.name!r}")
     return kind(**values)
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
-from magnet.network.blocks import DilatedDepthwise, DropBlock, SpatialAttention
+from magnet.network.blocks import CellAttention, DilatedDepthwise, DropBlock, SpatialAttention
 
 _BLOCK = 4
 
@@ -15,6 +15,13 @@ _BLOCK = 4
 def fold(network: nn.Module) -> nn.Module:
     """A copy for inference, with batch norm folded and parallel branches merged."""
     return _rewrite(copy.deepcopy(network).eval()).eval().requires_grad_(False)
+
+
+def attention_weights(network: nn.Module) -> set[str]:
+    """The names of the parameters that make channel attention, which is cheap and sensitive."""
+    attentions = (module for module in network.modules() if isinstance(module, CellAttention))
+    sensitive = {weight for attention in attentions for weight in attention.mlp.parameters()}
+    return {name for name, weight in network.named_parameters() if weight in sensitive}
 
 
 def _rewrite(module: nn.Module) -> nn.Module:

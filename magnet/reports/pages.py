@@ -4,7 +4,8 @@ from base64 import b64encode
 from collections.abc import Iterable
 from html import escape
 from itertools import compress
-from typing import Any
+
+from magnet.io.records import Json, to_json
 
 Table = list[list[str]]  # the first row is the header
 
@@ -60,14 +61,18 @@ def picture(png: bytes, caption: str) -> str:
     return f'<figure><img src="{source}" alt="{text}"><figcaption>{text}</figcaption></figure>'
 
 
-def page(title: str, report: dict[str, Any], parts: Iterable[str]) -> bytes:
-    """`parts` are HTML from this module or from `plots`, which escape all text."""
-    settings = {key: v for key, v in report.items() if isinstance(v, str | int | float)}
+def page(title: str, report: object, parts: Iterable[str]) -> bytes:
+    """`parts` are HTML from this module or from `plots`, which escape all text.
+
+    The page ends with the plain fields of the record `report`, and with its `machine`.
+    """
+    fields = to_json(report)
+    settings = {key: value for key, value in fields.items() if isinstance(value, str | int | float)}
     closing = [
         heading("Settings"),
         facts_table(settings),
         heading("Machine"),
-        facts_table(report["machine"]),
+        facts_table(fields["machine"]),
     ]
     html = (
         f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{escape(title)}</title>'
@@ -77,9 +82,13 @@ def page(title: str, report: dict[str, Any], parts: Iterable[str]) -> bytes:
     return html.encode(errors="replace")
 
 
-def fact_rows(facts: dict[str, Any]) -> Table:
-    return [[key, ", ".join(v) if isinstance(v, list) else str(v)] for key, v in facts.items()]
+def fact_rows(facts: Json) -> Table:
+    return [[key, _in_words(value)] for key, value in facts.items()]
 
 
-def facts_table(facts: dict[str, Any]) -> str:
+def _in_words(value: object) -> str:
+    return ", ".join(value) if isinstance(value, list) else str(value)
+
+
+def facts_table(facts: Json) -> str:
     return table([[], *fact_rows(facts)])

@@ -6,13 +6,15 @@ from collections.abc import Sequence
 from numbers import Integral, Real
 
 from magnet.errors import UsageError
+from magnet.runtime.backends import table
 
-BACKENDS = ("auto", "openvino", "onnxruntime", "tensorrt", "torch")
-PRECISIONS = ("auto", "fp32", "fp16", "bf16", "int8")
+BACKENDS = ("auto", *table.names())
+PRECISIONS = ("auto", *table.precisions())
 MODES = ("dense", "patch")
 MAX_BATCH = 4096  # patches
-_CPU_PIXELS, _GPU_PIXELS = 32 * 48**2, 512 * 48**2  # in a batch
 MAX_THREADS = 1024
+_CPU_BATCH_PIXELS = 32 * 48**2
+_GPU_BATCH_PIXELS = 512 * 48**2
 
 
 def check_choice(name: str, value: str, choices: Sequence[str]) -> None:
@@ -35,13 +37,9 @@ def check_whole_number(name: str, value: int | None, low: int, high: int) -> Non
         raise UsageError(f"{name} is {value!r}; expected a whole number from {low} to {high}")
 
 
-def whole_number(name: str, value: int | None, default: int, low: int, high: int) -> int:
-    check_whole_number(name, value, low, high)
-    return default if value is None else int(value)
-
-
 def best_batch(device: str, patch: int) -> int:
-    return max(1, (_CPU_PIXELS if device == "cpu" else _GPU_PIXELS) // patch**2)
+    pixels = _CPU_BATCH_PIXELS if device == "cpu" else _GPU_BATCH_PIXELS
+    return max(1, pixels // patch**2)
 
 
 def usable_cores() -> int:
@@ -49,7 +47,3 @@ def usable_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
-
-
-def gpu_index(device: str) -> int:
-    return int(device.partition(":")[2] or 0)

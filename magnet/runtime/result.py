@@ -1,4 +1,4 @@
-"""What a photograph yields, and the flags that say when not to trust it."""
+"""What a photograph yields, and what made it."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,6 +15,26 @@ from magnet.runtime.preprocess import Placement
 _BAND = 100_000  # pixels at a time, which stay in the processor's cache
 
 
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    """What really runs, with every setting that decides a mask."""
+
+    model: str
+    checksum: str
+    gate_checksum: str
+    version: str  # magnet's
+    backend: str
+    device: str
+    precision: str
+    mode: str
+    stride: int | None  # in patch mode
+    diameter: int
+    threshold: float
+
+    def in_words(self) -> str:
+        return f"{self.model}: {self.backend} {self.precision} on {self.device}"
+
+
 @dataclass(frozen=True, eq=False)
 class Outcome:
     """What the pipeline yields, whether it ran on the host or on a GPU."""
@@ -23,6 +43,7 @@ class Outcome:
     flags: tuple[str, ...]
     logits: np.ndarray  # at the working diameter
     placement: Placement
+    prepared_on_device: bool = False  # by the frame pipeline, and not by the host's steps
 
     @classmethod
     def from_graph(
@@ -42,7 +63,8 @@ class Outcome:
         )
         rows = slice(int(found.margin_top), int(found.margin_top + found.working_height))
         columns = slice(int(found.margin_left), int(found.margin_left + found.working_width))
-        return cls(mask > 0, raised, logits[rows, columns], Placement(fov, mask.shape, None))
+        placement = Placement(fov, mask.shape, None)
+        return cls(mask > 0, raised, logits[rows, columns], placement, prepared_on_device=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +79,7 @@ class Result:
     milliseconds: dict[str, float] = field(repr=False)  # by stage
     _placement: Placement = field(repr=False)
     logits: np.ndarray = field(repr=False)  # the network's output, at the working diameter
+    prepared_on_device: bool = field(repr=False)
 
     # These two are made on first use, as on a large frame they cost more than the mask.
     @cached_property

@@ -4,7 +4,7 @@ import math
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 from PIL import Image
@@ -15,13 +15,13 @@ from magnet.model.finding import find_model
 from magnet.model.flags import judge, name_flags
 from magnet.model.spec import MAX_DIAMETER, MIN_DIAMETER
 from magnet.runtime import options
-from magnet.runtime.backends import selection
 from magnet.runtime.backends.protocol import FrameBackend
+from magnet.runtime.backends.request import Request
 from magnet.runtime.preprocess import prepare
 from magnet.runtime.read_ahead import map_ahead
-from magnet.runtime.result import Outcome, Result
+from magnet.runtime.result import Outcome, Result, Setup
 from magnet.runtime.shared_model import SharedModel
-from magnet.runtime.tiling import dense_logits, patch_logits
+from magnet.runtime.tiling import dense_logits, paper_stride, patch_logits
 from magnet.version import __version__
 
 _WARM_BYTES = 12 << 20
@@ -33,8 +33,9 @@ class _Stopwatch:
         self._last = time.perf_counter()
 
     def lap(self, stage: str) -> None:
-        before, self._last = self._last, time.perf_counter()
-        self.laps[stage] = 1000 * (self._last - before)
+        now = time.perf_counter()
+        self.laps[stage] = 1000 * (now - self._last)
+        self._last = now
 
 
 class Segmenter:
@@ -65,31 +66,37 @@ class Segmenter:
         options.check_choice("mode", mode, options.MODES)
         options.check_device(device)
         options.check_threshold(threshold)
-        number = options.whole_number
+        options.check_whole_number("threads", threads, 1, options.MAX_THREADS)
+        options.check_whole_number("diameter", diameter, MIN_DIAMETER, MAX_DIAMETER)
+        options.check_whole_number("batch", batch, 1, options.MAX_BATCH)
         self.mode = mode
-        self.threads = number("threads", threads, options.usable_cores(), 1, options.MAX_THREADS)
-        if diameter is not None:
-            diameter = number("diameter", diameter, 0, MIN_DIAMETER, MAX_DIAMETER)
-        request = selection.Request(backend, device, precision, self.threads, diameter, threshold)
+        self.threads = int(threads or options.usable_cores())
+        diameter = int(diameter) if diameter else None
+        request = Request(backend, device, precision, self.threads, diameter, threshold)
+
         # Once glibc has seen a block this large freed, it keeps a frame's arrays for the next
         # frame. Otherwise it unmaps them, and the page faults cost as much as the preprocessing.
         np.empty(_WARM_BYTES, np.uint8)
         self._model = SharedModel(find_model(model), request)
         loaded = self._model.loaded
-        self.spec, self.checksum, self.file_bytes = loaded.spec, loaded.checksum, loaded.file_bytes
-        self.backend, self.device = loaded.backend.name, loaded.backend.device
+        self.spec = loaded.spec
+        self.checksum = loaded.checksum
+        self.file_bytes = loaded.file_bytes
+        self.backend = loaded.backend.name
+        self.device = loaded.backend.device
         self.precision = loaded.backend.precision
+        self.preprocessing = self.spec.preprocessing
+        self.diameter = self.preprocessing.diameter
         self._takes_frames = isinstance(loaded.backend, FrameBackend)
 
-        patch, self.preprocessing = self.spec.network.patch, self.spec.preprocessing
-        self.diameter = self.preprocessing.diameter
-        best_batch = options.best_batch(self.device, patch)
+        patch = self.spec.network.patch
         try:
-            self.batch = number("batch", batch, best_batch, 1, options.MAX_BATCH)
-            self.stride = number("stride", stride, patch // 3, 1, patch)
+            options.check_whole_number("stride", stride, 1, patch)
         except UsageError:
             self.close()
             raise
+        self.stride = int(stride or paper_stride(patch))
+        self.batch = int(batch or options.best_batch(self.device, patch))
 
     def segment(
         self, photograph: Photograph, *, order: str = "rgb", fov: np.ndarray | None = None
@@ -104,8 +111,17 @@ class Segmenter:
         known = None if fov is None else _as_fov(fov, frame.shape[:2])
         clock.lap("decode")
         outcome = self._on_device(frame, known, clock) or self._on_host(frame, known, clock)
-        ran = (self.backend, self.device, self.precision, clock.laps)
-        return Result(outcome.mask, outcome.flags, *ran, outcome.placement, outcome.logits)
+        return Result(
+            mask=outcome.mask,
+            flags=outcome.flags,
+            backend=self.backend,
+            device=self.device,
+            precision=self.precision,
+            milliseconds=clock.laps,
+            _placement=outcome.placement,
+            logits=outcome.logits,
+            prepared_on_device=outcome.prepared_on_device,
+        )
 
     def segment_many(
         self,
@@ -145,21 +161,20 @@ class Segmenter:
             return dense_logits(self._infer, image, config)
         return patch_logits(self._infer, image, config.patch, stride or self.stride, self.batch)
 
-    def describe(self) -> dict[str, Any]:
-        """What really runs, with every setting that decides a mask."""
-        return {
-            "model": self.spec.name,
-            "checksum": self.checksum,
-            "gate_checksum": self._model.gate.checksum,
-            "version": __version__,
-            "backend": self.backend,
-            "device": self.device,
-            "precision": self.precision,
-            "mode": self.mode,
-            "stride": self.stride if self.mode == "patch" else None,
-            "diameter": self.diameter,
-            "threshold": self.spec.threshold,
-        }
+    def describe(self) -> Setup:
+        return Setup(
+            model=self.spec.name,
+            checksum=self.checksum,
+            gate_checksum=self._model.gate.checksum,
+            version=__version__,
+            backend=self.backend,
+            device=self.device,
+            precision=self.precision,
+            mode=self.mode,
+            stride=self.stride if self.mode == "patch" else None,
+            diameter=self.diameter,
+            threshold=self.spec.threshold,
+        )
 
     def _on_device(
         self, frame: np.ndarray, known_fov: np.ndarray | None, clock: _Stopwatch
@@ -176,7 +191,8 @@ class Segmenter:
         self, frame: np.ndarray, known_fov: np.ndarray | None, clock: _Stopwatch
     ) -> Outcome:
         prepared = prepare(frame, self.preprocessing, known_fov)
-        placement, retina = prepared.placement, self._model.gate.score(prepared.image)
+        placement = prepared.placement
+        retina = self._model.gate.score(prepared.image)
         clock.lap("preprocessing")
         logits = self.logits(prepared.image)
         clock.lap("network")

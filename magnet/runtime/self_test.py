@@ -1,58 +1,75 @@
 """Whether a bundle is whole, and gives the right masks on this machine."""
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from magnet.errors import ModelError, ParityError
-from magnet.io.images import StrPath, decode_image
-from magnet.model.bundle import Bundle, Reference
-from magnet.model.finding import find_model
+from magnet.io.images import StrPath, decode_image, read_image
+from magnet.io.records import Flattened, Json, to_json
+from magnet.model import parity
+from magnet.model.bundle import Bundle
+from magnet.model.finding import SAMPLE, find_model
 from magnet.model.gate import read_gate
+from magnet.model.parity import Parity
+from magnet.model.references import Reference
+from magnet.model.spec import Preprocessing
 from magnet.runtime.gate import RetinaGate, gate_input
 from magnet.runtime.preprocess import prepare
+from magnet.runtime.result import Setup
 from magnet.runtime.segmenter import Segmenter
-from magnet.runtime.verify import hold_to_pytorch
 
-_MOST_DRIFT = 0.04  # mean, in a small working image; another OpenCV gives under a tenth of it
-_SQUARE = 32  # working pixels
+_SQUARE = 32  # of a chessboard, in working pixels
 
 
-def check(model: StrPath = "base", **settings: Any) -> dict[str, Any]:
+@dataclass(frozen=True)
+class SelfTest:
+    setup: Flattened[Setup]
+    files: int  # whose checksums were verified
+    parity: Parity
+
+
+def check(model: StrPath = "base", **settings: Any) -> Json:
     """Verify a bundle's checksums, and run its reference frames. Raises `MagnetError` on a fault.
 
     `settings` are `Segmenter`'s options. Returns what ran, and how closely it followed PyTorch.
     """
+    return to_json(run_self_test(model, **settings))
+
+
+def run_self_test(model: StrPath, **settings: Any) -> SelfTest:
     folder = find_model(model).bundle
     if folder is None:
         raise ModelError(f"{model} is no bundle; make one with `magnet export`")
     bundle = Bundle(folder)
     bundle.check_files()
     read_gate(".safetensors")  # a Segmenter checks the gate's other file
+    spec = bundle.spec
     with Segmenter(model, **settings) as segmenter, ThreadPoolExecutor(1) as pool:
-        spec, what = bundle.spec, f"{folder} on {segmenter.backend} {segmenter.precision}"
         references = [item for item in bundle.references() if item.mode == segmenter.mode]
-        host_steps = pool.map(lambda item: _check_host_steps(bundle, item), references)
-        parity = hold_to_pytorch(
-            what,
-            lambda item: segmenter.logits(item.image, spec.network.patch),
-            segmenter.precision,
-            spec,
+        # These run while the network is compiled.
+        host_steps = pool.submit(_check_host_steps, references, spec.preprocessing)
+        verdict = parity.compare(
+            lambda reference: segmenter.logits(reference.image, stride=spec.network.patch),
             references,
+            segmenter.precision,
+            spec.threshold,
         )
-        list(host_steps)  # they ran while the network was compiled
-    return segmenter.describe() | {"files": len(bundle.files), "parity": parity}
+        found = verdict.enforce(f"{folder} on {segmenter.backend} {segmenter.precision}")
+        host_steps.result()
+    return SelfTest(segmenter.describe(), len(bundle.manifest.files), found)
 
 
-def _check_host_steps(bundle: Bundle, reference: Reference) -> None:
-    if reference.mode == "patch" or reference.is_flat:
-        return  # these inputs are not whole preprocessed frames
-    image = prepare(decode_image(reference.frame), bundle.spec.preprocessing).image
-    if np.abs(gate_input(image) - gate_input(reference.image)).mean() > _MOST_DRIFT:
-        raise ParityError(f"this machine's OpenCV decodes or enhances {reference.name} wrongly")
-    if reference.name == "sample":
-        _check_gate(image)
+def _check_host_steps(references: list[Reference], preprocessing: Preprocessing) -> None:
+    for reference in references:
+        is_a_whole_frame = reference.mode == "dense" and not reference.is_flat
+        if is_a_whole_frame:
+            image = prepare(decode_image(reference.frame), preprocessing).image
+            made_here, stored = gate_input(image), gate_input(reference.image)
+            parity.enforce_preprocessing(reference.name, made_here, stored)
+    _check_gate(prepare(read_image(SAMPLE), preprocessing).image)
 
 
 def _check_gate(sample: np.ndarray) -> None:

@@ -12,13 +12,14 @@ from magnet.errors import ModelError, UsageError
 from magnet.model.finding import ModelFiles
 from magnet.runtime.backends import selection
 from magnet.runtime.backends.protocol import Backend
+from magnet.runtime.backends.request import Loaded, Request
 from magnet.runtime.gate import RetinaGate
 
 _all_models = weakref.WeakSet["SharedModel"]()
 
 
 class SharedModel:
-    def __init__(self, files: ModelFiles, request: selection.Request) -> None:
+    def __init__(self, files: ModelFiles, request: Request) -> None:
         self.gate = RetinaGate()
         self._adopt(selection.load(files, request))
         chosen = self.loaded.backend
@@ -48,7 +49,7 @@ class SharedModel:
                     held.enter_context(self._lanes)
                 self._free()
 
-    def _adopt(self, loaded: selection.Loaded) -> None:
+    def _adopt(self, loaded: Loaded) -> None:
         self.loaded, self._is_inherited = loaded, False
         # GPU memory is not garbage-collected. At exit the driver may be gone, and frees it itself.
         self._free = weakref.finalize(self, loaded.backend.close)

@@ -1,63 +1,77 @@
 """Runs a network over a working image: densely, or in the paper's overlapping patches."""
 
+import math
 from collections.abc import Callable, Iterator
-from itertools import product
+from itertools import islice, product
+from typing import NamedTuple
 
 import numpy as np
 
-from magnet.model.geometry import MAX_TILE, SIDE_STEP, canvas_side
+from magnet.model.geometry import MAX_TILE, SIDE_STEP, canvas_side, round_up
 from magnet.model.spec import NetworkConfig
 
 Infer = Callable[[np.ndarray], np.ndarray]  # float32 (N, 1, H, W) images to logits alike
+
+
+def paper_stride(patch: int) -> int:
+    return patch // 3
+
+
+class _Span(NamedTuple):
+    """A tile along one axis."""
+
+    place: slice  # on the canvas
+    kept: slice  # of the tile
 
 
 def dense_logits(
     infer: Infer, image: np.ndarray, config: NetworkConfig, max_tile: int = MAX_TILE
 ) -> np.ndarray:
     """One pass over the image. Tiles overlap by all that the network sees, so leave no seam."""
-    sides = [canvas_side(side, config) for side in image.shape]
-    canvas, window = _pad(image, sides)
-    if max(sides) <= max_tile:
+    height, width = (canvas_side(side, config) for side in image.shape)
+    canvas, window = _pad(image, [height, width])
+    if max(height, width) <= max_tile:
         return infer(canvas[None, None])[0, 0][window]
     logits = np.empty_like(canvas)
-    spans = (list(_tiles(side, max_tile, config)) for side in sides)
-    for (rows, kept_rows), (columns, kept_columns) in product(*spans):
-        tile = infer(np.ascontiguousarray(canvas[None, None, rows, columns]))[0, 0]
-        logits[rows, columns][kept_rows, kept_columns] = tile[kept_rows, kept_columns]
+    for rows, columns in product(_spans(height, max_tile, config), _spans(width, max_tile, config)):
+        tile = np.ascontiguousarray(canvas[None, None, rows.place, columns.place])
+        kept = rows.kept, columns.kept
+        logits[rows.place, columns.place][kept] = infer(tile)[0, 0][kept]
     return logits[window]
 
 
-def _tiles(length: int, max_tile: int, config: NetworkConfig) -> Iterator[tuple[slice, slice]]:
-    """Equal tiles along one axis: each one's place, and the part of it to keep."""
-    halo, count = config.halo, 1
+def _spans(length: int, max_tile: int, config: NetworkConfig) -> Iterator[_Span]:
+    """As few equal tiles as cover `length`."""
+    overlap = 2 * config.halo
+    count = 1
     if length > max_tile:
-        count = -(-(length - 2 * halo) // (max_tile - 2 * halo))
-    side = -(-(length + 2 * halo * (count - 1)) // (count * SIDE_STEP)) * SIDE_STEP
+        count = math.ceil((length - overlap) / (max_tile - overlap))
+    all_sides = length + overlap * (count - 1)
+    side = round_up(math.ceil(all_sides / count), SIDE_STEP)
     for index in range(count):
-        start = min(index * (side - 2 * halo), length - side)
+        start = min(index * (side - overlap), length - side)
         # A later tile overwrites the halo at the end of the one before it.
-        yield slice(start, start + side), slice(halo if start else 0, None)
+        first_kept = config.halo if start else 0
+        yield _Span(slice(start, start + side), slice(first_kept, None))
 
 
 def patch_logits(
     infer: Infer, image: np.ndarray, patch: int, stride: int, batch: int
 ) -> np.ndarray:
     """Overlapping patches, blended with weights that fall towards each patch's edges."""
-    sides = [patch + -(-max(side - patch, 0) // stride) * stride for side in image.shape]
-    canvas, window = _pad(image, sides)
+    height, width = (patch + round_up(max(side - patch, 0), stride) for side in image.shape)
+    canvas, window = _pad(image, [height, width])
     ramp = np.sin(np.pi * (np.arange(patch, dtype=np.float32) + 0.5) / patch) ** 2
     taper = np.outer(ramp, ramp)
-    total, weight = np.zeros_like(canvas), np.zeros_like(canvas)
-    rows, columns = ((side - patch) // stride + 1 for side in sides)
+    total = np.zeros_like(canvas)
+    weight = np.zeros_like(canvas)
+    corners = product(range(0, height - patch + 1, stride), range(0, width - patch + 1, stride))
+    places = (np.s_[top : top + patch, left : left + patch] for top, left in corners)
     patches = np.zeros((batch, 1, patch, patch), np.float32)  # always full: one shape
-    for first in range(0, rows * columns, batch):
-        corners = (divmod(n, columns) for n in range(first, min(first + batch, rows * columns)))
-        places = [
-            np.s_[row * stride : row * stride + patch, column * stride : column * stride + patch]
-            for row, column in corners
-        ]
-        patches[: len(places), 0] = [canvas[place] for place in places]
-        for place, logits in zip(places, infer(patches)[:, 0] * taper, strict=False):
+    while chosen := list(islice(places, batch)):
+        patches[: len(chosen), 0] = [canvas[place] for place in chosen]
+        tapered = infer(patches)[:, 0] * taper
+        for place, logits in zip(chosen, tapered, strict=False):
             total[place] += logits
             weight[place] += taper
     return (total / weight)[window]

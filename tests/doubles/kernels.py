@@ -8,7 +8,7 @@ import torch
 
 from magnet.model.finding import find_model
 from magnet.network.weights import load_network
-from magnet.runtime.backends.selection import open_graph
+from magnet.runtime.backends.graphs import open_graph
 
 
 def through_onnxruntime(driver, spoil=lambda logits: logits):

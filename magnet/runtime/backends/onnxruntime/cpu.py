@@ -4,7 +4,6 @@ from pathlib import Path
 
 import numpy as np
 
-from magnet.errors import BackendError
 from magnet.runtime.backends.onnxruntime.api import ort
 from magnet.runtime.backends.protocol import check_logits_shape
 
@@ -13,8 +12,6 @@ class OnnxRuntimeBackend:
     name, device, lanes = "onnxruntime", "cpu", 1
 
     def __init__(self, graph: bytes | Path, precision: str, threads: int) -> None:
-        if precision not in ("fp32", "int8"):
-            raise BackendError(f"ONNX Runtime's CPU provider would compute {precision} in fp32")
         self.precision = precision
         options = ort.SessionOptions()
         options.intra_op_num_threads = threads  # left at 0 it pins threads to forbidden cores

@@ -12,15 +12,18 @@ from magnet.runtime.backends.shapes import Shape, ShapeCache
 _PROVIDER = "CUDAExecutionProvider"
 
 
+def require_provider() -> None:
+    if _PROVIDER not in ort.get_available_providers():
+        raise BackendError(
+            "this build has no CUDA provider; in the magnet checkout, run: "
+            'pip uninstall onnxruntime && pip install ".[onnxruntime-gpu]"'
+        )
+
+
 class OnnxRuntimeCudaBackend:
     name, lanes = "onnxruntime", 1
 
     def __init__(self, graph: bytes, precision: str, index: int, threads: int, side: int) -> None:
-        if _PROVIDER not in ort.get_available_providers():
-            raise BackendError(
-                "this build has no CUDA provider; in the magnet checkout, run: "
-                'pip uninstall onnxruntime && pip install ".[onnxruntime-gpu]"'
-            )
         self.device, self.precision = f"cuda:{index}", precision
         self._graph, self._index, self._threads = graph, index, threads
         self._sessions = ShapeCache(self._open)

@@ -3,7 +3,7 @@
 import importlib
 from collections import deque
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from magnet.errors import BackendError, installed, require
 from magnet.model.geometry import MAX_TILE, canvas_side, square_canvas
@@ -17,13 +17,27 @@ ENGINE_BATCH = 128  # patches
 _OLDEST = (10, 3)
 
 
-def profiles(spec: ModelSpec) -> list[tuple[Shape, Shape, Shape]]:
-    """The smallest, tuned and largest input of each profile."""
-    config, patch = spec.network, spec.network.patch
-    tuned = min(square_canvas(spec), MAX_TILE)
-    least, best, most = ((1, 1, side, side) for side in (canvas_side(1, config), tuned, MAX_TILE))
-    full = (ENGINE_BATCH, 1, patch, patch)
-    return [(least, best, most), ((1, 1, patch, patch), full, full)]
+class Profile(NamedTuple):
+    """The input shapes that an engine takes, and the one that it is tuned for."""
+
+    least: Shape
+    tuned: Shape
+    most: Shape
+
+
+def profiles(spec: ModelSpec) -> list[Profile]:
+    """A network engine's: `DENSE_PROFILE`, then `PATCH_PROFILE`."""
+    dense = Profile(
+        least=_squares(1, canvas_side(1, spec.network)),
+        tuned=_squares(1, min(square_canvas(spec), MAX_TILE)),
+        most=_squares(1, MAX_TILE),
+    )
+    full_batch = _squares(ENGINE_BATCH, spec.network.patch)
+    return [dense, Profile(_squares(1, spec.network.patch), full_batch, full_batch)]
+
+
+def _squares(count: int, side: int) -> Shape:
+    return count, 1, side, side
 
 
 def load_module() -> Any:

@@ -2,7 +2,6 @@
 
 import json
 import math
-import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -12,68 +11,17 @@ from typing import Any
 
 import numpy as np
 
-from magnet.errors import BackendError, ModelError
-from magnet.model.bundle import Bundle, EngineRecord
 from magnet.model.geometry import square_canvas
 from magnet.model.spec import ModelSpec
 from magnet.runtime.backends.shapes import Shape
 from magnet.runtime.backends.tensorrt.api import ENGINE_BATCH, TensorRT, profiles
-from magnet.runtime.backends.tensorrt.cuda import Gpu, gpu_name
+from magnet.runtime.backends.tensorrt.cuda import Gpu
 from magnet.runtime.backends.tensorrt.frames import FrameEngine
 from magnet.runtime.backends.tensorrt.lane import Lane
 from magnet.runtime.result import Outcome
-from magnet.runtime.verify import verify, verify_pipeline
+from magnet.runtime.trials import FlaggedMask
 
 _TYPE_WORDS = {"int8": ("int8",), "fp16": ("fp16", "half"), "fp32": ("fp32", "float")}
-
-
-def open_engine(
-    bundle: Bundle, precision: str, index: int, whole_frames: bool
-) -> "TensorRTBackend":
-    """The bundle's engines, once they are known to fit this machine and to give the right masks."""
-    folder = shlex.quote(str(bundle.folder))
-    record = next((item for item in bundle.engines if item.precision == precision), None)
-    if record is None:
-        raise BackendError(
-            f"no such engine; build one with: magnet export {folder} -o OUT --tensorrt"
-        )
-    trt = TensorRT()
-    framed = bundle.frame_engine if whole_frames and precision == "fp16" else None
-    for item in filter(None, (record, framed)):
-        if mismatch := _mismatch(item, trt.version, gpu_name(index)):
-            raise ModelError(
-                f"{bundle.folder / item.file} was built {mismatch}; rebuild it with: "
-                f"magnet export {folder} -o {folder} --tensorrt --device cuda:{index}"
-            )
-    backend = TensorRTBackend(trt, index, bundle.read(record.file), precision, bundle.spec)
-    try:
-        if not record.verified:
-            verify(record.file, backend.infer, precision, bundle.spec, bundle.references())
-        if framed and framed.frame_size:
-            backend.take_frames(bundle.read(framed.file), framed.frame_size)
-            if not framed.verified:
-                verify_frames(framed.file, backend, bundle.spec, framed.frame_size)
-    except BaseException:
-        backend.close()
-        raise
-    return backend
-
-
-def verify_frames(
-    what: str, backend: "TensorRTBackend", spec: ModelSpec, size: Sequence[int]
-) -> dict[str, Any]:
-    def segment(frame: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
-        outcome = backend.segment(frame)
-        assert outcome is not None
-        return outcome.mask, outcome.flags
-
-    return verify_pipeline(what, segment, backend.infer, spec, size)
-
-
-def _mismatch(record: EngineRecord, version: str, gpu: str) -> str | None:
-    if record.tensorrt != version:
-        return f"with {record.tensorrt}, and this is {version}"
-    return None if record.gpu in (None, gpu) else f"for {record.gpu}, and this is {gpu}"
 
 
 class TensorRTBackend:
@@ -91,7 +39,7 @@ class TensorRTBackend:
         self._frames: FrameEngine | None = None
         self._canvas = square_canvas(spec)
         self._idle = LifoQueue[Lane]()
-        capacity = max(math.prod(most) for _, _, most in profiles(spec))
+        capacity = max(math.prod(profile.most) for profile in profiles(spec))
         try:
             with self._gpu.current():
                 self._runtime = trt.check(trt.api.Runtime(trt.logger), "creating a runtime")
@@ -112,6 +60,12 @@ class TensorRTBackend:
             return None
         with self._gpu.current():
             return self._frames.segment(frame)
+
+    def flagged_mask(self, frame: np.ndarray) -> FlaggedMask:
+        """Of a frame that has the size of its engine for whole frames."""
+        outcome = self.segment(frame)
+        assert outcome is not None
+        return FlaggedMask(outcome.mask, outcome.flags)
 
     def infer(self, batch: np.ndarray) -> np.ndarray:
         size = min(len(batch), ENGINE_BATCH) if batch.shape[2] == self._patch else 1
