@@ -96,8 +96,8 @@ def _libjpeg(stream: JpegStream, strict: bool) -> np.ndarray:
             return simplejpeg.decode_jpeg(
                 data, "GRAY" if stream.channels == 1 else "RGB", strict=strict
             )
-        except ValueError as error:
-            if "subsampling" not in str(error):  # it knows only the usual kinds
+        except ValueError:
+            if stream.has_usual_subsampling:  # it does not know all the other kinds
                 raise
     return _libjpeg_in_opencv(data, strict)
 

@@ -22,6 +22,9 @@ _END_OF_BLOCK = 0
 
 # Runs of zero bytes that no encoder writes, in a sequential scan and in a progressive one.
 _SEQUENTIAL_HOLE, _PROGRESSIVE_HOLE = bytes(32), bytes(1024)
+_SAMPLING_FACTORS = slice(7, None, 3)  # a byte a channel in a frame's header: across, then down
+_ONE_BY_ONE = 0x11
+_USUAL_FACTORS = (_ONE_BY_ONE, 0x21, 0x12, 0x22)
 _MOST_JUNK = 16  # bytes of anything that a camera may leave before a marker
 _READ_AHEAD = 16  # bytes of padding that libjpeg may take in without counting them
 
@@ -54,6 +57,11 @@ class JpegStream:
                 scan.header = scan.header[: -len(_ALL_COEFFICIENTS)] + _ALL_COEFFICIENTS
         elif not is_closed:  # whole scans may be missing, which libjpeg would not notice
             raise damaged("it has no end marker")
+
+    @property
+    def has_usual_subsampling(self) -> bool:
+        first, *others = self._frame.header[_SAMPLING_FACTORS]
+        return first in _USUAL_FACTORS and all(factors == _ONE_BY_ONE for factors in others)
 
     def to_bytes(self) -> bytes:
         parts = [bytes([0xFF, _START])]
