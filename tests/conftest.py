@@ -12,6 +12,18 @@ from magnet.io.images import read_image
 from magnet.runtime.backends.tensorrt import api as tensorrt_api
 from magnet.runtime.backends.tensorrt import cuda
 
+# The workers take these files first, so that none is left alone with a long one at the end.
+SLOWEST = ["test_export.py", "test_shipped_models.py", "test_training.py", "test_study.py"]
+
+
+def pytest_configure():
+    # The workers, which start after this, share the cores, so threads that wait must not spin.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.name not in SLOWEST)
+
 
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):
