@@ -7,13 +7,15 @@ import pytest
 import torch
 from helpers import RUNTIMES, barred_and_marked, dice, framed_disc, on_a_page
 
-from magnet import SAMPLE, Segmenter
+from magnet import SAMPLE, ModelError, Segmenter
 from magnet.export.pipeline import PipelineMaker
+from magnet.export.tensorrt_rules import check_tensorrt_rules
 from magnet.io.datasets import open_dataset
 from magnet.io.images import read_image
 from magnet.model.finding import find_model
 from magnet.model.spec import ModelSpec, Preprocessing
 from magnet.network.frame.pipeline import FramePipeline, lost_precision
+from magnet.network.frame.running_sums import RunningSums
 from magnet.network.weights import load_network
 from magnet.runtime.backends.graphs import open_graph
 from magnet.runtime.preprocess import prepare
@@ -22,6 +24,8 @@ from magnet.runtime.result import Outcome
 PREPROCESSING = Preprocessing(diameter=256)
 THRESHOLD = 0.64  # its logit halves the field
 SPEC = ModelSpec("test", preprocessing=PREPROCESSING, threshold=THRESHOLD)
+SAME = """<ir_version: 8, opset_import: ["" : 18]>
+same (float[1, 1, H, W] image) => (float[1, 1, H, W] logits) { logits = Identity (image) }"""
 
 
 def without_network():
@@ -91,11 +95,26 @@ def test_a_runtime_that_drops_to_16_bits_is_noticed(dtype):
 
 
 @pytest.fixture(scope="module")
-def exported_without_network():
-    text = """<ir_version: 8, opset_import: ["" : 18]>
-    same (float[1, 1, H, W] image) => (float[1, 1, H, W] logits) { logits = Identity (image) }"""
-    maker = PipelineMaker(SPEC)
-    return maker.around(onnx.parser.parse_model(text), detailed=True)
+def maker():
+    return PipelineMaker(SPEC)
+
+
+@pytest.fixture(scope="module")
+def exported_without_network(maker):
+    return maker.around(onnx.parser.parse_model(SAME), for_gpu=True)
+
+
+def test_only_the_gpus_form_keeps_tensorrts_rules(maker, exported_without_network):
+    check_tensorrt_rules(exported_without_network)
+    for_cpu = maker.around(onnx.parser.parse_model(SAME), for_gpu=False)
+    with pytest.raises(ModelError, match="UINT8 input may feed only a cast"):
+        check_tensorrt_rules(for_cpu)
+
+
+@pytest.mark.parametrize("height", [1, 31, 32, 33, 1000])
+def test_running_sums_are_exact(height):
+    image = torch.randint(256, (height, 7), generator=torch.manual_seed(height)).float()
+    assert torch.equal(RunningSums()(image)[:height], image.cumsum(0))
 
 
 @pytest.mark.parametrize("runtime", RUNTIMES)

@@ -4,6 +4,7 @@ import torch
 from magnet import ModelError
 from magnet.model.finding import SHIPPED, find_model
 from magnet.network.blocks import DropBlock, GroupedAttention
+from magnet.network.cpu_form import cpu_form
 from magnet.network.folding import fold
 from magnet.network.model import MAGNet
 from magnet.network.weights import load_network, read_tensors, write_tensors
@@ -35,7 +36,8 @@ def test_folding_changes_nothing(shipped, cells):
     image = torch.rand(3, 1, *(count * spec.network.cell for count in cells))
     folded = fold(network)
     assert not any(isinstance(module, torch.nn.BatchNorm2d) for module in folded.modules())
-    torch.testing.assert_close(folded(image), network(image), atol=2e-4, rtol=1e-4)
+    for form in (folded, cpu_form(folded)):
+        torch.testing.assert_close(form(image), network(image), atol=2e-4, rtol=1e-4)
 
 
 def test_attention_is_global_on_a_patch_and_slides_over_a_frame():

@@ -44,7 +44,8 @@ def test_the_files_have_the_types_that_their_names_promise(name):
     zeros = [value for key, value in int8.items() if key.endswith("/zero")]
     assert len(zeros) > 50
     assert all(value.dtype == np.int8 and not value.any() for value in zeros)
-    assert max(np.abs(v).max() for v in int8.values() if v.dtype == np.int8) == 63
+    for weights, limit in ((int8, 127), (constants("cpu.int8.onnx"), 63)):
+        assert max(np.abs(v).max() for v in weights.values() if v.dtype == np.int8) == limit
 
 
 @pytest.mark.parametrize("name", SHIPPED)

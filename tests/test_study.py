@@ -7,6 +7,7 @@ from PIL import Image
 
 from magnet.export.tracing import trace
 from magnet.model.spec import VARIANTS, NetworkConfig
+from magnet.network.cpu_form import cpu_form
 from magnet.network.folding import fold
 from magnet.network.model import MAGNet
 from magnet.runtime.backends.graphs import installed_runtimes, open_graph
@@ -21,7 +22,8 @@ def test_each_variant_learns_folds_and_stays_local(variant):
     assert all(p.grad is not None and p.grad.isfinite().all() for p in network.parameters())
     with torch.no_grad():
         expected = network.eval()(image)
-        torch.testing.assert_close(fold(network)(image), expected, atol=1e-4, rtol=1e-4)
+        for form in (fold(network), cpu_form(fold(network))):
+            torch.testing.assert_close(form(image), expected, atol=1e-4, rtol=1e-4)
         image[..., :16] = torch.nan
         assert network(image)[..., 16 + config.halo :].isfinite().all()
 

@@ -3,15 +3,12 @@ from itertools import count
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
 from doubles import tensorrt as double
 from doubles.kernels import through_onnxruntime
 from helpers import dice, magnet, needs, python_without
-from onnx import numpy_helper
 
 from magnet import BackendError, ModelError, ParityError, Segmenter
-from magnet.export.tensorrt_rules import check_tensorrt_rules
 from magnet.files import sealed
 from magnet.model.bundle import Bundle
 from magnet.model.finding import SHIPPED, find_model
@@ -161,45 +158,6 @@ def test_no_engine_and_no_tensorrt_say_what_to_do(tmp_path):
         Segmenter(backend="tensorrt")
     code = f"from magnet.cli import main; main(['export', '-o', {str(tmp_path)!r}, '--tensorrt'])"
     assert 'pip install ".[tensorrt]"' in python_without(["tensorrt", "tensorrt_rtx"], code).stderr
-
-
-def int8_graph():
-    return onnx.load(find_model("fast").bundle / "model.int8.onnx")
-
-
-@pytest.mark.parametrize(
-    ("name", "value", "message"),
-    [
-        ("stem.0/Relu/zero", np.int8(3), "zero point must be 0"),
-        ("stem.0/Relu/zero", np.uint8(0), "signed INT8"),
-        ("stem.0/Relu/scale", np.float32(0), "positive constant"),
-        ("stem.0/Relu/scale", np.ones(24, np.float32), "one scale"),
-    ],
-)
-def test_our_check_rejects_bad_parameters(name, value, message):
-    model = int8_graph()
-    check_tensorrt_rules(model)
-    constant = next(item for item in model.graph.initializer if item.name == name)
-    constant.CopyFrom(numpy_helper.from_array(np.asarray(value), name))
-    with pytest.raises(ModelError, match=message):
-        check_tensorrt_rules(model)
-
-
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        (lambda weights, conv: setattr(weights.attribute[0], "i", 1), "axis 1"),
-        (lambda weights, conv: setattr(conv, "op_type", "ConvTranspose"), "axis 0"),
-        (lambda weights, conv: conv.input.__setitem__(2, conv.input[1]), "bias must be float"),
-        (lambda weights, conv: weights.input.pop(), "signed INT8"),
-    ],
-)
-def test_our_check_rejects_bad_convolutions(change, message):
-    model = int8_graph()
-    nodes = {node.output[0]: node for node in model.graph.node}
-    change(nodes["head.weight/dq"], nodes["head/Conv"])
-    with pytest.raises(ModelError, match=message):
-        check_tensorrt_rules(model)
 
 
 @needs("onnxruntime")

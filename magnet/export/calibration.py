@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import onnx
-
 from magnet.errors import UsageError
+from magnet.export.placement import Placement
 from magnet.export.ranges import int8_ranges
 from magnet.files import sha256
 from magnet.io.datasets import spread
@@ -48,11 +47,15 @@ def divide(photographs: Sequence[Path]) -> tuple[list[Path], list[Path]]:
 
 
 def calibrate(
-    model: onnx.ModelProto, spec: ModelSpec, photographs: Sequence[Path], tensors: Sequence[str]
+    for_cpu: Placement, for_gpu: Placement, spec: ModelSpec, photographs: Sequence[Path]
 ) -> Calibration:
-    images = (prepare(read_image(path), spec.preprocessing).image for path in photographs)
+    images = [prepare(read_image(path), spec.preprocessing).image for path in photographs]
+
+    def ranges_of(placement: Placement) -> dict[str, float]:
+        return int8_ranges(placement.graph.model, spec.network, images, placement.measured)
+
     checksums = tuple(sha256(path.read_bytes()) for path in photographs)
-    return Calibration(checksums, int8_ranges(model, spec.network, images, tensors))
+    return Calibration(checksums, ranges_of(for_cpu), ranges_of(for_gpu))
 
 
 def shipped_calibration(network_checksum: str) -> Calibration:

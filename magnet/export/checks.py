@@ -29,7 +29,7 @@ def check_network(
 ) -> list[FileCheck]:
     """The file's parity on each runtime at hand. Raises if any is beyond tolerance."""
     onnx.checker.check_model(model, full_check=True)
-    if artifact.runtime == "gpu":
+    if artifact.runtime != "cpu":
         check_tensorrt_rules(model)
     runtimes = installed_runtimes()
     computed_in = artifact.precision
@@ -52,6 +52,8 @@ def check_pipeline(
 ) -> list[FileCheck]:
     """Holds a graph of whole frames to the host's steps around `network`, on each runtime."""
     onnx.checker.check_model(pipeline, full_check=True)
+    if artifact.runtime != "cpu":
+        check_tensorrt_rules(pipeline)
     # A CPU widens FP16, whose rounding is checked on the network's own file.
     computed_in = "fp32" if artifact.precision == "fp16" else artifact.precision
     checks = []

@@ -1,6 +1,5 @@
 """From weights to checked ONNX files and their reference frames. This step needs torch."""
 
-import json
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from importlib.metadata import version
@@ -9,17 +8,14 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from magnet.errors import ModelError, UsageError
+from magnet.errors import ModelError
 from magnet.export import calibration
 from magnet.export.checks import check_network, check_pipeline
 from magnet.export.draft import Draft
-from magnet.export.fp16 import to_fp16
-from magnet.export.int8 import Int8Plan
+from magnet.export.networks import NetworkMaker
 from magnet.export.options import Options
 from magnet.export.pipeline import PipelineMaker
-from magnet.export.ranges import peaks
 from magnet.export.references import ReferenceSet
-from magnet.export.tracing import trace
 from magnet.files import sha256
 from magnet.model.artifacts import (
     CPU_INT8_NETWORK,
@@ -33,7 +29,6 @@ from magnet.model.artifacts import (
 from magnet.model.flags import GRAPH_FLAGS
 from magnet.model.manifest import Calibration, FileCheck, Manifest, PipelineRecord
 from magnet.model.metrics import sigmoid
-from magnet.network.folding import attention_weights, fold
 from magnet.network.weights import load_network, network_checksum
 from magnet.runtime.backends.pytorch.eager import TorchBackend
 from magnet.runtime.options import usable_cores
@@ -86,16 +81,17 @@ class _Maker:
         self._frames.check_only(self._held_out)
 
     def make_networks(self) -> None:
-        self._on_stage("folding and tracing")
-        folded = fold(self._network)
-        self._traced = trace(folded, self._spec.network)
-        onnx.helper.set_model_props(self._traced, {"magnet": json.dumps(self._spec.to_dict())})
-        if "fp32" in self._precisions:
-            self._graphs[FP32_NETWORK] = self._traced
+        images = [reference.image for reference in self._frames.references]
+        self._networks = networks = NetworkMaker(self._network, self._spec, images, self._on_stage)
         if "fp16" in self._precisions:
-            self._make_fp16()
+            self._graphs[FP16_NETWORK] = networks.fp16()
+        if "fp32" in self._precisions:
+            self._graphs[FP32_NETWORK] = networks.fp32
         if "int8" in self._precisions:
-            self._make_int8(attention_weights(folded))
+            if self._calibration is None:
+                self._calibration = networks.calibrate(self._calibration_photographs)
+            self._graphs[CPU_INT8_NETWORK] = networks.cpu_int8(self._calibration)
+            self._graphs[GPU_INT8_NETWORK] = networks.gpu_int8(self._calibration)
         for artifact, graph in self._graphs.items():
             self._on_stage(f"checking {artifact.file}")
             self._checks += check_network(artifact, graph, self._spec, self._frames.references)
@@ -103,15 +99,15 @@ class _Maker:
     def make_pipelines(self) -> None:
         is_int8 = "int8" in self._precisions and self._options.pin_precision != "fp32"
         inner = CPU_INT8_NETWORK if is_int8 else FP32_NETWORK
-        network = self._graphs.get(inner, self._traced)
+        network = self._graphs[inner] if is_int8 else self._networks.fp32
         self._cpu_pipeline = for_cpu = cpu_pipeline_around(inner)
         self._on_stage(f"making and checking {for_cpu.file}")
         maker = PipelineMaker(self._spec)
-        self._add_pipeline(for_cpu, maker.around(network, detailed=False), network)
+        self._add_pipeline(for_cpu, maker.around(network, for_gpu=False), network)
         if "fp16" in self._precisions:
             self._on_stage(f"making and checking {GPU_PIPELINE.file}")
-            graph = maker.around(self._graphs[FP16_NETWORK], detailed=True)
-            self._add_pipeline(GPU_PIPELINE, graph, self._traced)
+            graph = maker.around(self._graphs[FP16_NETWORK], for_gpu=True)
+            self._add_pipeline(GPU_PIPELINE, graph, self._networks.fp32)
 
     def draft(self) -> Draft:
         tools = {name: version(name) for name in _TOOLS}
@@ -136,29 +132,6 @@ class _Maker:
         if not np.isfinite(logits).all():
             raise ModelError(f"{self._weights} gives output that is not finite")
         return sigmoid(logits)
-
-    def _make_fp16(self) -> None:
-        self._on_stage("measuring FP16 headroom")
-        images = (reference.image for reference in self._frames.references)
-        found = peaks(self._traced, self._spec.network, images)
-        self._graphs[FP16_NETWORK] = to_fp16(self._traced, found)
-
-    def _make_int8(self, float_weights: set[str]) -> None:
-        plan = Int8Plan(self._traced, float_weights)
-        if self._calibration is None:
-            photographs = self._calibration_photographs
-            self._on_stage(f"calibrating on {len(photographs)} photographs")
-            self._calibration = calibration.calibrate(
-                self._traced, self._spec, photographs, plan.measured
-            )
-        self._on_stage("quantising")
-        ranges = self._calibration.ranges
-        if set(ranges) != set(plan.measured):
-            raise UsageError(
-                "this PyTorch traces a graph that the shipped table does not fit; pass --calib"
-            )
-        self._graphs[GPU_INT8_NETWORK] = plan.quantise(ranges, unsigned=False)
-        self._graphs[CPU_INT8_NETWORK] = plan.quantise(ranges, unsigned=True)
 
     def _add_pipeline(
         self, artifact: Artifact, graph: onnx.ModelProto, network: onnx.ModelProto

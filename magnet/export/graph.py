@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import compose, helper, numpy_helper
+
+OUTPUT_CHANNEL_AXIS = {"Conv": 0, "ConvTranspose": 1}  # of each weighted operator's weights
 
 
 class Graph:
@@ -52,6 +54,14 @@ class Rewrite:
     def add(self, operator: str, inputs: Sequence[str], output: str, **attributes: Any) -> str:
         self.nodes.append(helper.make_node(operator, inputs, [output], output, **attributes))
         return output
+
+    def insert(self, model: onnx.ModelProto, prefix: str, source: str, output: str) -> None:
+        """Add a whole graph of one input and one output, between two tensors."""
+        inner = compose.add_prefix(model, prefix)
+        self.constants |= Graph(inner).constants
+        self.add("Identity", [source], inner.graph.input[0].name)
+        self.nodes += inner.graph.node
+        self.add("Identity", [inner.graph.output[0].name], output)
 
     def finish(self) -> onnx.ModelProto:
         model = copy.deepcopy(self._source.model)

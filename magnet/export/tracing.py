@@ -11,7 +11,7 @@ import onnx
 import torch
 from torch import nn
 
-from magnet.export.graph import Graph
+from magnet.export.graph import OUTPUT_CHANNEL_AXIS, Graph
 from magnet.model.spec import NetworkConfig
 
 OPSET = 18  # no newer than the graph needs, since runtimes' GPU kernels lag behind ONNX
@@ -80,7 +80,7 @@ def _name_by_layer(model: onnx.ModelProto) -> None:
     for node in model.graph.node:
         output = node.output[0]
         if output in index.activations and output != "logits":
-            if node.op_type == "Conv":
+            if node.op_type in OUTPUT_CHANNEL_AXIS:
                 layers[output] = node.input[1].removesuffix(".weight")
             else:
                 layers[output] = layers[index.data_inputs(node)[0]]

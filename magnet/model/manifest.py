@@ -55,7 +55,8 @@ class Calibration:
     """Its photographs are known by checksum alone, since file names can identify patients."""
 
     images_sha256: tuple[str, ...]
-    ranges: dict[str, float]  # by tensor
+    ranges: dict[str, float]  # by tensor of the CPU's graph
+    gpu_ranges: dict[str, float] | None = optional()
 
 
 @dataclass(frozen=True)

@@ -120,15 +120,22 @@ class HCF(nn.Sequential):
         )
 
 
-def gate_cells(x: Tensor, windows: Tensor, cell: int) -> Tensor:
+class CellGate(nn.Module):
     """Scales each cell of a feature map by its window's channel weights."""
-    # One row of weights is broadcast down each row of cells, so they are never built in full.
-    # Training and INT8 runtimes keep channels last, where the permutations cost nothing.
-    _, channels, height, width = x.shape
-    row = F.interpolate(for_each_cell(windows), scale_factor=(1.0, float(cell)), mode="nearest")
-    row = row.permute(0, 2, 3, 1).reshape(-1, 1, width * channels)
-    gated = x.permute(0, 2, 3, 1).reshape(-1, cell, width * channels) * row
-    return gated.reshape(-1, height, width, channels).permute(0, 3, 1, 2)
+
+    def __init__(self, cell: int) -> None:
+        super().__init__()
+        self.cell = cell
+
+    def forward(self, x: Tensor, windows: Tensor) -> Tensor:
+        # One row of weights is broadcast down each row of cells, so they are never built in full.
+        # Training and a CPU's INT8 keep channels last, where the permutations cost nothing.
+        _, channels, height, width = x.shape
+        across = (1.0, float(self.cell))
+        row = F.interpolate(for_each_cell(windows), scale_factor=across, mode="nearest")
+        row = row.permute(0, 2, 3, 1).reshape(-1, 1, width * channels)
+        gated = x.permute(0, 2, 3, 1).reshape(-1, self.cell, width * channels) * row
+        return gated.reshape(-1, height, width, channels).permute(0, 3, 1, 2)
 
 
 class CellAttention(nn.Module):
@@ -136,7 +143,9 @@ class CellAttention(nn.Module):
 
     def __init__(self, mlp: nn.Module, cell: int) -> None:
         super().__init__()
-        self.mlp, self.cell = mlp, cell
+        self.mlp = mlp
+        self.cell = cell
+        self.gate = CellGate(cell)
 
 
 class GroupedAttention(CellAttention):
@@ -151,7 +160,7 @@ class GroupedAttention(CellAttention):
 
     def forward(self, low: Tensor, high: Tensor) -> Tensor:
         share = torch.sigmoid(self.score(low) - self.score(high))  # a softmax of two
-        return gate_cells(torch.cat([low, high], 1), torch.cat([share, 1 - share], 1), self.cell)
+        return self.gate(torch.cat([low, high], 1), torch.cat([share, 1 - share], 1))
 
 
 class GAE(nn.Module):

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from magnet.network import blocks
-from magnet.network.blocks import CellAttention, channel_mlp, gate_cells, window_mean, window_peak
+from magnet.network.blocks import CellAttention, channel_mlp, window_mean, window_peak
 
 _SCORE_LIMIT = 4  # keeps a softmax's terms far from FP16's limits without a running maximum
 
@@ -21,7 +21,7 @@ class SqueezeExcitation(CellAttention):
 
     def forward(self, low: Tensor, high: Tensor) -> Tensor:
         x = torch.cat([low, high], 1)
-        return gate_cells(x, torch.sigmoid(self.mlp(window_mean(x, self.cell))), self.cell)
+        return self.gate(x, torch.sigmoid(self.mlp(window_mean(x, self.cell))))
 
 
 class CBAM(CellAttention):
@@ -34,7 +34,7 @@ class CBAM(CellAttention):
     def forward(self, low: Tensor, high: Tensor) -> Tensor:
         x = torch.cat([low, high], 1)
         scores = self.mlp(window_mean(x, self.cell)) + self.mlp(window_peak(x, self.cell))
-        return self.spatial(gate_cells(x, torch.sigmoid(scores), self.cell))
+        return self.spatial(self.gate(x, torch.sigmoid(scores)))
 
 
 class GlobalContext(CellAttention):

@@ -6,7 +6,7 @@ from torch.nn import functional as F
 
 from magnet.model.fov_rules import FULL_LEVEL
 from magnet.model.spec import Preprocessing
-from magnet.network.frame.tensors import X, Y, amount_if, count_up, zero_unless
+from magnet.network.frame.tensors import X, Y, amount_if, count_up, up_to, zero_unless
 
 _BINS = FULL_LEVEL + 1  # one for each level
 _UNCOUNTED = _BINS  # a level that falls in no bin
@@ -80,7 +80,7 @@ class Enhance(nn.Module):
         bins = count_up(_BINS, counts)
         rest_so_far = (((bins + 0.5) / spacing).floor() + 1).minimum(rest)
 
-        cumulative = (clipped + even_share).cumsum(1) + rest_so_far
+        cumulative = (clipped + even_share) @ up_to(_BINS, counts).T + rest_so_far
         return (cumulative * FULL_LEVEL / tile_area).round()
 
     def _look_up(self, levels: Tensor, tables: Tensor, places_in_tiles: Tensor) -> Tensor:

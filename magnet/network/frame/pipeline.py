@@ -50,8 +50,12 @@ class FramePipeline(nn.Module):
     The working image lies on a square canvas, so the network always sees one shape.
     """
 
+    grey_shares: Tensor
+
     def __init__(self, network: nn.Module, spec: ModelSpec) -> None:
         super().__init__()
+        # A CUDA graph cannot record the making of a tensor from the host's values.
+        self.register_buffer("grey_shares", torch.tensor([GREY]))
         self.find_fov = FindFov()
         self.enhance = Enhance(spec.preprocessing)
         self.network = network
@@ -66,7 +70,7 @@ class FramePipeline(nn.Module):
         rows = count_up(height, frame) + 0.5
         size = torch.stack([columns[-1], rows[-1]]) + 0.5
         planes = frame.float().permute(2, 0, 1)  # TensorRT can only cast 8 bits, so that is first
-        grey = _to_grey(planes)
+        grey = _to_grey(planes, self.grey_shares)
 
         rough = self.find_fov(thumbnail(planes), size)
         placement = self._place(exact_field(grey, size, rough))
@@ -156,9 +160,9 @@ def lost_precision(levels: Tensor) -> Tensor:
     return ~is_still_odd
 
 
-def _to_grey(planes: Tensor) -> Tensor:
+def _to_grey(planes: Tensor, shares: Tensor) -> Tensor:
     """(3, H, W) to (H, W), in whole levels as on the host."""
-    grey = planes.new_tensor([GREY]) @ planes.reshape(3, -1)
+    grey = shares @ planes.reshape(3, -1)
     return grey.view(planes.shape[1:]).round()
 
 

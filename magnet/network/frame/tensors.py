@@ -26,3 +26,9 @@ def zero_unless(condition: Tensor, values: Tensor) -> Tensor:
 def amount_if(condition: Tensor, amount: float) -> Tensor:
     """`amount` where `condition` is true or 1, and zero elsewhere."""
     return amount * condition.float()
+
+
+def up_to(length: int, like: Tensor) -> Tensor:
+    """A square of ones on and below its diagonal, whose product with a column is a running sum."""
+    index = count_up(length, like)
+    return (index <= index[:, None]).float()
