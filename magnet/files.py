@@ -43,7 +43,8 @@ def replace_files(folder: Path, old: Collection[str], new: Mapping[str, bytes]) 
     All the work is inside `folder`, which may be a mount point.
     """
     with TemporaryDirectory(dir=folder, prefix=".", suffix=".partial") as scratch:
-        staged, retired = Path(scratch, "new"), Path(scratch, "old")
+        staged = Path(scratch, "new")
+        retired = Path(scratch, "old")
         for name, data in new.items():
             write_whole(staged / name, data)
         moves = [(folder / name, retired / name) for name in old]

@@ -9,7 +9,7 @@ from skimage.morphology import thin
 from sklearn import metrics as sklearn
 
 from magnet.io.datasets import open_dataset
-from magnet.morphometry import centrelines
+from magnet.morphometry import thinning
 
 
 def test_eval_pools_pixels_and_escapes_names(tmp_path, fast, eye, eye_mask):
@@ -89,7 +89,7 @@ def test_the_metrics_are_scikit_learns(tmp_path, fast, eye, eye_mask):
 def test_thinning_is_scikit_images(seed):
     rng = np.random.default_rng(seed)
     mask = cv2.blur(rng.random(rng.integers(2, 90, 2)), (1 + seed % 9,) * 2) > 0.48
-    np.testing.assert_array_equal(centrelines.thin(mask), np.nonzero(thin(mask)))
+    np.testing.assert_array_equal(thinning.thin(mask), np.nonzero(thin(mask)))
 
 
 def test_the_second_observer_scores_as_published(data, tmp_path):

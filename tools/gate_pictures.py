@@ -28,7 +28,8 @@ def retina(fields: Sequence[np.ndarray], rng: Rng) -> np.ndarray:
     zoom = rng.uniform(1, 2.2) if rng.random() < 0.5 else 1
     grey = _turn(cv2.transform(field, np.array([weights])), zoom, rng)
     if rng.random() < 0.5:  # exudates, bleeds and scars
-        blots, size = np.zeros_like(grey), rng.uniform(1.2, 2.8)
+        blots = np.zeros_like(grey)
+        size = rng.uniform(1.2, 2.8)
         for _ in range(rng.integers(1, 50)):
             axes = (rng.lognormal(size, 0.8) * rng.uniform(0.5, 1.5, 2)).clip(1, 110).tolist()
             cv2.ellipse(blots, (_point(rng), axes, rng.uniform(0, 180)), rng.uniform(-0.5, 0.9), -1)
@@ -107,14 +108,16 @@ def _field(knots: int, rng: Rng) -> np.ndarray:
 
 
 def _clouds(rng: Rng) -> np.ndarray:
-    slope, octaves = rng.uniform(0.2, 1.5), range(1, rng.integers(3, 9))
+    slope = rng.uniform(0.2, 1.5)
+    octaves = range(1, rng.integers(3, 9))
     total = np.sum([_field(2**octave + 1, rng) / 2 ** (slope * octave) for octave in octaves], 0)
     return np.asarray(128 + 45 * total / total.std(), np.float32)
 
 
 def _shapes(rng: Rng) -> np.ndarray:
     """Overlapping things of all sizes, or the rims of craters and crockery."""
-    grey, outlines = _clouds(rng), rng.random() < 0.4
+    grey = _clouds(rng)
+    outlines = rng.random() < 0.4
     for size in sorted(rng.lognormal(3.3, 1, rng.integers(3, 150)).clip(2, 400), reverse=True):
         box = _point(rng), (size, size * rng.uniform(0.3, 1)), rng.uniform(0, 180)
         if rng.random() < 0.6:
@@ -129,7 +132,8 @@ def _screen(rng: Rng) -> np.ndarray:
     grey = np.full((SIDE, SIDE), rng.integers(150, 256), np.uint8)
     for _ in range(rng.integers(12)):
         cv2.rectangle(grey, _point(rng), _point(rng), rng.uniform(0, 255), int(rng.choice([-1, 1])))
-    size, font = rng.lognormal(-1, 0.6), int(rng.integers(8))
+    size = rng.lognormal(-1, 0.6)
+    font = int(rng.integers(8))
     for line in range(20, SIDE, int(38 * size) + 2):
         words = "".join(rng.choice(list("abcdefghimnoprstuw0123   "), rng.integers(90)))
         cv2.putText(grey, words, (int(rng.integers(40)), line), font, size, 0.0)
@@ -138,10 +142,12 @@ def _screen(rng: Rng) -> np.ndarray:
 
 def _strokes(rng: Rng) -> np.ndarray:
     """Dark lines that are no tree: wires, scratches, hair and graphs."""
-    grey, straight = 100 + _clouds(rng) * np.float32(rng.uniform(0, 0.5)), rng.random() < 0.5
+    grey = 100 + _clouds(rng) * np.float32(rng.uniform(0, 0.5))
+    straight = rng.random() < 0.5
     for _ in range(rng.integers(3, 60)):
         heading = rng.uniform(0, 6.3) + rng.normal(0, 0 if straight else 0.5, 30).cumsum()
         path = _point(rng) + 9 * np.stack([np.cos(heading), np.sin(heading)], 1).cumsum(0)
-        shade, width = rng.uniform(0, 110), int(rng.integers(1, 6))
+        shade = rng.uniform(0, 110)
+        width = int(rng.integers(1, 6))
         cv2.polylines(grey, [path.astype(np.int32)], False, shade, width)
     return grey

@@ -49,7 +49,8 @@ def seconds(work: Callable[[], object]) -> float:
 
 
 def process(*command: object, **variables: str) -> float:
-    words, env = list(map(str, command)), os.environ | variables
+    words = list(map(str, command))
+    env = os.environ | variables
     return seconds(lambda: subprocess.run(words, check=True, capture_output=True, env=env))
 
 
@@ -132,7 +133,8 @@ def cohort(setting: tuple[str, Path], count: int) -> None:
             (folder := scratch / str(total)).mkdir()
             for number, path in zip(range(total), cycle(kinds)):
                 os.link(path, folder / f"{number}.jpg")
-            began, out = time.perf_counter(), scratch / f"out{total}"
+            began = time.perf_counter()
+            out = scratch / f"out{total}"
             run = segment_files(
                 segmenter, find_inputs([folder]), out, overlay=False, probability=False
             )
@@ -147,7 +149,9 @@ def cohort(setting: tuple[str, Path], count: int) -> None:
 @click.pass_obj
 def stream(setting: tuple[str, Path], count: int) -> None:
     """Memory and latency over one camera's frames, of which every 500th is black."""
-    frame, sizes, times = cv2.resize(read_image(SAMPLE), (1000, 1000)), [], []
+    frame = cv2.resize(read_image(SAMPLE), (1000, 1000))
+    sizes = []
+    times = []
     with Segmenter(setting[0]) as segmenter:
         first = segmenter.segment(frame).mask
         for number in range(count):
@@ -185,10 +189,8 @@ def pipeline(setting: tuple[str, Path], count: int, folder: Path) -> None:
     )
     for name, run in runs.items():
         with Segmenter(setting[0], backend=name, device="cpu") as segmenter:
-            graph, host = (
-                [run(f)[0] > 0 for f in frames],
-                [segmenter.segment(f).mask for f in frames],
-            )
+            graph = [run(f)[0] > 0 for f in frames]
+            host = [segmenter.segment(f).mask for f in frames]
             laps = race(
                 [Contender("graph", run), Contender("host", segmenter.segment)], frames[:1], 1.5
             )

@@ -24,7 +24,9 @@ from magnet.runtime.gate import gate_input
 from magnet.runtime.preprocess import prepare
 from magnet.training.sampling import load_square
 
-_PICTURES, _STEPS, _BATCH = 11_000, 5000, 40
+_PICTURES = 11_000
+_STEPS = 5000
+_BATCH = 40
 
 
 @click.command()
@@ -32,7 +34,8 @@ _PICTURES, _STEPS, _BATCH = 11_000, 5000, 40
 def train_gate(data: tuple[Path, ...]) -> None:
     """The retinas are DATA's training parts."""
     torch.manual_seed(0)
-    rng, photos = np.random.default_rng(0), gate_pictures.sample_pictures()
+    rng = np.random.default_rng(0)
+    photos = gate_pictures.sample_pictures()
     samples = [sample for folder in data for sample in open_dataset(folder).part("train")]
     squares = (load_square(sample, gate_pictures.SIDE, 16)[0] for sample in samples)
     fields = [(s[:3] * (s[3] > 127)).permute(1, 2, 0).contiguous().numpy() for s in squares]

@@ -11,7 +11,8 @@ from magnet.benchmarks import scores
 from magnet.benchmarks.scores import Curve, Interval, Metrics
 from magnet.io.datasets import Sample
 from magnet.io.records import Flattened
-from magnet.morphometry.centrelines import Centrelines, thin
+from magnet.morphometry.centrelines import Centrelines
+from magnet.morphometry.thinning import thin
 from magnet.runtime.machine import Machine, describe_machine
 from magnet.runtime.read_ahead import map_ahead
 from magnet.runtime.result import Setup

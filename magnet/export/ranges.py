@@ -13,7 +13,8 @@ from magnet.runtime.options import usable_cores
 from magnet.runtime.tiling import dense_logits
 
 _SAMPLE_STEP = 31  # a prime, so that samples cover every column and channel
-_QUANTILE = 0.9999  # clipping the rarest values buys finer steps for the rest
+_PAST_THE_END = 2**31 - 1
+_QUANTILE = 0.9999  # clipping the rarest values buys finer levels for the rest
 
 
 def peaks(
@@ -37,10 +38,13 @@ def int8_ranges(
     """For each tensor, a magnitude that every photograph stays under almost everywhere."""
 
     def probe(rewrite: Rewrite, name: str) -> str:
-        bounds = {"flat": -1, "start": 0, "stop": 2**31 - 1, "axis": 0, "step": _SAMPLE_STEP}
-        flat, *steps = (rewrite.constant(f"probe/{k}", [v], np.int64) for k, v in bounds.items())
-        values = rewrite.add("Reshape", [name, flat], f"{name}/flat")
-        return rewrite.add("Slice", [values, *steps], f"{name}/sample")
+        def integer(role: str, value: int) -> str:
+            return rewrite.constant(f"probe/{role}", [value], np.int64)
+
+        values = rewrite.add("Reshape", [name, integer("flat", -1)], f"{name}/flat")
+        bounds = [integer("start", 0), integer("stop", _PAST_THE_END), integer("axis", 0)]
+        every = integer("every", _SAMPLE_STEP)
+        return rewrite.add("Slice", [values, *bounds, every], f"{name}/sample")
 
     return _measure(model, config, images, names, probe, _QUANTILE)
 

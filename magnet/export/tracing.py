@@ -76,17 +76,20 @@ def trace(folded: nn.Module, config: NetworkConfig) -> onnx.ModelProto:
 def _name_by_layer(model: onnx.ModelProto) -> None:
     """Name tensors after the convolution before them, so that tables outlive torch's numbering."""
     index = Graph(model)
-    layers, renamed, seen = {"image": "image"}, {}, Counter[str]()
+    layer_of = {"image": "image"}
+    renamed = {}
+    uses = Counter[str]()
     for node in model.graph.node:
         output = node.output[0]
-        if output in index.activations and output != "logits":
-            if node.op_type in OUTPUT_CHANNEL_AXIS:
-                layers[output] = node.input[1].removesuffix(".weight")
-            else:
-                layers[output] = layers[index.data_inputs(node)[0]]
-            name = f"{layers[output]}/{node.op_type}"
-            node.name = renamed[output] = f"{name}{seen[name] or ''}"
-            seen[name] += 1
+        if output not in index.activations or output == "logits":
+            continue
+        if node.op_type in OUTPUT_CHANNEL_AXIS:
+            layer_of[output] = node.input[1].removesuffix(".weight")
+        else:
+            layer_of[output] = layer_of[index.data_inputs(node)[0]]
+        name = f"{layer_of[output]}/{node.op_type}"
+        node.name = renamed[output] = f"{name}{uses[name]}" if uses[name] else name
+        uses[name] += 1
     for node in model.graph.node:
         node.input[:] = [renamed.get(name, name) for name in node.input]
         node.output[:] = [renamed.get(name, name) for name in node.output]

@@ -121,7 +121,8 @@ def spread(items: Sequence[Item], most: int) -> list[Item]:
 
 def _sample(root: Path, pair: Pair, has_unique_name: bool) -> Sample:
     name = pair.image.name if has_unique_name else pair.image.relative_to(root).as_posix()
-    subject, split = _subject(root, pair), _split_by_folder(root, pair.image)
+    subject = _subject(root, pair)
+    split = _split_by_folder(root, pair.image)
     known = recognise(pair)
     if known is None:
         return Sample(pair.image, pair.label, name, subject, split)

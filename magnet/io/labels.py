@@ -22,7 +22,8 @@ _FEW_LEVELS = 8  # a label with more has soft edges, or was saved as a JPEG
 _SOFT_SPREAD = 32  # levels that one class then covers
 _FAINT = 0.7  # of the strongest level; half of the strongest serves for any class above this
 # The share of the strokes' crests that a level must hold to be a class and not a soft edge.
-_CLASS_SHARE, _CLASS_SHARE_IF_SOFT = 0.01, 0.2
+_CLASS_SHARE = 0.01
+_CLASS_SHARE_IF_SOFT = 0.2
 _BACKGROUND_SAMPLES = 64  # a side
 
 

@@ -70,7 +70,8 @@ def _search(folder: _Folder) -> Iterator[Pair]:
     label_names = _children_named(folder, _LABEL_FOLDERS)
     children = list(folder.children.values())
     if image_names and label_names:
-        images, labels = _only_child(folder, image_names), _only_child(folder, label_names)
+        images = _only_child(folder, image_names)
+        labels = _only_child(folder, label_names)
         photographs = [file for file in images.all_files() if not is_output(file.name)]
         yield from _match(photographs, images.path, labels.all_files(), labels.path, folder.path)
         # Any other folder beside them may be a copy or a draft.

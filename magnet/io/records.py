@@ -76,7 +76,8 @@ def _record_to_json(record: Any) -> Json:
 
 @cache  # a journal may have 100,000 lines of one type
 def _reader_of(kind: Any) -> _Reader:
-    origin, arguments = get_origin(kind), get_args(kind)
+    origin = get_origin(kind)
+    arguments = get_args(kind)
     if dataclasses.is_dataclass(kind):
         return lambda value: _read_record(kind, value)
     if origin in (Union, UnionType):

@@ -5,7 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
 
-_WIDTH, _HEIGHT = 860, 340
+_WIDTH = 860
+_HEIGHT = 340  # of a line chart
+_FOOT = 45  # below a chart, for its ticks and their name
+_MOST_TICKS = 6
+_MOST_DOTS = 20  # a line with more points goes without them
+_KEY_SPACING = 19
+_BAR_SPACING = 24
+_BAR_HEIGHT = 16
+_NUDGE = 1e-9  # so that a value on a tick counts as on it
 _COLOURS = (
     "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00",
     "#56b4e9", "#000000", "#7f7f7f", "#6a3d9a", "#8c6d31",
@@ -29,43 +37,44 @@ class _Axis:
 
     @classmethod
     def over(cls, values: Sequence[float], start: float, end: float, log: bool = False) -> "_Axis":
-        low, high = min(values), max(values)
-        if log:
-            powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 2)
-            marks = [step * 10.0**power for power in powers for step in (1, 3)]
-            first = max(n for n, mark in enumerate(marks) if mark <= low * 1.0001)
-            last = min(n for n, mark in enumerate(marks) if mark > high)
-            return cls(marks[first : last + 1], start, end, log)
-        rough = ((high - low) or abs(high) or 1) / 6
-        unit = 10.0 ** math.floor(math.log10(rough))
-        step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= rough)
-        first = math.floor(low / step + 1e-9)
-        last = max(math.ceil(high / step - 1e-9), first + 1)
-        return cls([n * step for n in range(first, last + 1)], start, end, log)
+        ticks_between = _log_ticks if log else _linear_ticks
+        return cls(ticks_between(min(values), max(values)), start, end, log)
 
     def __call__(self, value: float) -> float:
-        low, high, value = (
-            math.log(v) if self.log else v for v in (self.ticks[0], self.ticks[-1], value)
-        )
-        return round(self.start + (value - low) / (high - low) * (self.end - self.start), 1)
+        scaled = math.log if self.log else float
+        low = scaled(self.ticks[0])
+        high = scaled(self.ticks[-1])
+        share = (scaled(value) - low) / (high - low)
+        return round(self.start + share * (self.end - self.start), 1)
+
+
+def _linear_ticks(low: float, high: float) -> list[float]:
+    extent = (high - low) or abs(high) or 1
+    least_gap = extent / _MOST_TICKS
+    unit = 10.0 ** math.floor(math.log10(least_gap))
+    gap = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= least_gap)
+    first = math.floor(low / gap + _NUDGE)
+    last = max(math.ceil(high / gap - _NUDGE), first + 1)
+    return [count * gap for count in range(first, last + 1)]
+
+
+def _log_ticks(low: float, high: float) -> list[float]:
+    powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 2)
+    marks = [factor * 10.0**power for power in powers for factor in (1, 3)]
+    first = max(mark for mark in marks if mark <= low * (1 + _NUDGE))
+    last = min(mark for mark in marks if mark > high)
+    return [mark for mark in marks if first <= mark <= last]
 
 
 def line_chart(series: Sequence[Series], x_name: str, y_name: str, log_x: bool = False) -> str:
-    xs, ys = zip(*(point for line in series for point in line.points), strict=True)
-    x, y = _Axis.over(xs, 70, _WIDTH - 240, log_x), _Axis.over(ys, _HEIGHT - 45, 15)
-    parts = _x_grid(x, x_name, y.end, y.start)
-    for tick in y.ticks:
-        parts += _rule(x.start, y(tick), x.end, y(tick)) + _text(62, y(tick), f"{tick:g}", "end")
-    parts += f'<g transform="rotate(-90)">{_text(-_HEIGHT / 2 + 15, 10, y_name, "middle")}</g>'
+    points = [point for line in series for point in line.points]
+    x = _Axis.over([point[0] for point in points], start=70, end=_WIDTH - 240, log=log_x)
+    y = _Axis.over([point[1] for point in points], start=_HEIGHT - _FOOT, end=15)
+    parts = _x_grid(x, x_name, y.end, y.start) + _y_grid(y, y_name, x.start, x.end)
     for index, line in enumerate(series):
-        colour, places = _colour(index), [(x(a), y(b)) for a, b in line.points]
-        path = " ".join(f"{a},{b}" for a, b in places)
-        parts += f'<polyline points="{path}" fill="none" stroke="{colour}" stroke-width="1.6"/>'
-        if len(places) < 20:
-            parts += "".join(
-                f'<circle cx="{a}" cy="{b}" r="3" fill="{colour}"/>' for a, b in places
-            )
-        parts += _key(x.end + 15, 22 + 19 * index, line.name, colour)
+        colour = _colour(index)
+        parts += _line([(x(across), y(up)) for across, up in line.points], colour)
+        parts += _key(x.end + 15, 22 + _KEY_SPACING * index, line.name, colour)
     return _svg(parts, _HEIGHT, f"{y_name} by {x_name}")
 
 
@@ -73,20 +82,17 @@ def bar_chart(
     rows: Sequence[tuple[str, Sequence[float]]], layers: Sequence[str], x_name: str
 ) -> str:
     """One bar a row, stacked from its value for each layer."""
-    top, bottom = 30, 30 + 24 * len(rows)
-    x = _Axis.over([0, *(sum(values) for _, values in rows)], 250, _WIDTH - 60)
+    top = 30
+    bottom = top + _BAR_SPACING * len(rows)
+    totals = [sum(values) for _, values in rows]
+    x = _Axis.over([0, *totals], start=250, end=_WIDTH - 60)
     parts = _x_grid(x, x_name, top, bottom)
-    for index, layer in enumerate(layers if len(layers) > 1 else ()):
-        parts += _key(x.start + 140 * index, 12, layer, _colour(index))
+    if len(layers) > 1:
+        for index, layer in enumerate(layers):
+            parts += _key(x.start + 140 * index, 12, layer, _colour(index))
     for row, (name, values) in enumerate(rows):
-        middle, total = top + 24 * row + 12, 0.0
-        for index, value in enumerate(values):
-            parts += _box(x(total), middle - 8, x(value) - x(0), 16, _colour(index))
-            total += value
-        parts += _text(x.start - 8, middle, name, "end") + _text(
-            x(total) + 5, middle, f"{total:.4g}"
-        )
-    return _svg(parts, bottom + 45, x_name)
+        parts += _bar(x, top + _BAR_SPACING * (row + 0.5), name, values)
+    return _svg(parts, bottom + _FOOT, x_name)
 
 
 def stack_charts(charts: Sequence[str]) -> str:
@@ -101,6 +107,34 @@ def _x_grid(x: _Axis, name: str, top: float, bottom: float) -> str:
         for tick in x.ticks
     )
     return "".join(marks) + _text((x.start + x.end) / 2, bottom + 33, name, "middle")
+
+
+def _y_grid(y: _Axis, name: str, left: float, right: float) -> str:
+    parts = ""
+    for tick in y.ticks:
+        parts += _rule(left, y(tick), right, y(tick))
+        parts += _text(left - 8, y(tick), f"{tick:g}", "end")
+    title = _text(-(y.start + y.end) / 2, 10, name, "middle")
+    return f'{parts}<g transform="rotate(-90)">{title}</g>'
+
+
+def _line(places: Sequence[tuple[float, float]], colour: str) -> str:
+    path = " ".join(f"{x},{y}" for x, y in places)
+    parts = f'<polyline points="{path}" fill="none" stroke="{colour}" stroke-width="1.6"/>'
+    if len(places) < _MOST_DOTS:
+        for x, y in places:
+            parts += f'<circle cx="{x}" cy="{y}" r="3" fill="{colour}"/>'
+    return parts
+
+
+def _bar(x: _Axis, middle: float, name: str, values: Sequence[float]) -> str:
+    parts = _text(x.start - 8, middle, name, "end")
+    total = 0.0
+    for index, value in enumerate(values):
+        width = x(value) - x(0)
+        parts += _box(x(total), middle - _BAR_HEIGHT / 2, width, _BAR_HEIGHT, _colour(index))
+        total += value
+    return parts + _text(x(total) + 5, middle, f"{total:.4g}")
 
 
 def _colour(index: int) -> str:

@@ -21,7 +21,8 @@ def draw_overlay(rgb: np.ndarray, result: Result) -> np.ndarray:
     for index, flag in enumerate(result.flags):
         picture[index * line : (index + 1) * line] = (170, 0, 0)
         where = (line // 3, round((index + 0.7) * line))
-        text, white = f"FLAGGED: {FLAGS[flag]}", (255, 255, 255)
+        text = f"FLAGGED: {FLAGS[flag]}"
+        white = (255, 255, 255)
         cv2.putText(
             picture, text, where, cv2.FONT_HERSHEY_SIMPLEX, 0.9 * size, white, 1 + line // 40
         )

@@ -67,7 +67,8 @@ def _check_host_steps(references: list[Reference], preprocessing: Preprocessing)
         is_a_whole_frame = reference.mode == "dense" and not reference.is_flat
         if is_a_whole_frame:
             image = prepare(decode_image(reference.frame), preprocessing).image
-            made_here, stored = gate_input(image), gate_input(reference.image)
+            made_here = gate_input(image)
+            stored = gate_input(reference.image)
             parity.enforce_preprocessing(reference.name, made_here, stored)
     _check_gate(prepare(read_image(SAMPLE), preprocessing).image)
 

@@ -50,7 +50,8 @@ class SharedModel:
                 self._free()
 
     def _adopt(self, loaded: Loaded) -> None:
-        self.loaded, self._is_inherited = loaded, False
+        self.loaded = loaded
+        self._is_inherited = False
         # GPU memory is not garbage-collected. At exit the driver may be gone, and frees it itself.
         self._free = weakref.finalize(self, loaded.backend.close)
         self._free.atexit = False

@@ -17,7 +17,8 @@ def to_bytes(pixels: np.ndarray) -> np.ndarray:
         levels = pixels >> (_bits_used(pixels) - 8)
         return np.minimum(levels, 255, out=levels).astype(np.uint8)
     if pixels.dtype.kind == "f":
-        low, high = pixels.min(), pixels.max()
+        low = pixels.min()
+        high = pixels.max()
         if not 0 <= low <= high <= 1:
             raise InputError(f"float pixels range from {low:g} to {high:g}; expected 0 to 1")
         return np.rint(pixels * np.float32(255)).astype(np.uint8)
@@ -55,7 +56,8 @@ def _brightest_of_the_scene(pixels: np.ndarray) -> int:
     height, width = pixels.shape[:2]
     grid = pixels[:: max(1, height // _GRID), :: max(1, width // _GRID)]
     grid = grid.astype(np.uint16)
-    darkest_near, brightest_near = _erode(grid), cv2.dilate(grid, _NEIGHBOURS)
+    darkest_near = _erode(grid)
+    brightest_near = cv2.dilate(grid, _NEIGHBOURS)
     is_flat = darkest_near == brightest_near
     touches_ink = brightest_near == grid.max()
     darkest_near[is_flat | touches_ink] = 0

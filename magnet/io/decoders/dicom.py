@@ -40,7 +40,8 @@ def _check_header(dataset: Any) -> None:
         raise InputError("it has no pixel data, or is cut short")
     check_size(dataset.Columns, dataset.Rows)
     check_single(int(dataset.get("NumberOfFrames") or 1))
-    kind, samples = dataset.PhotometricInterpretation, dataset.SamplesPerPixel
+    kind = dataset.PhotometricInterpretation
+    samples = dataset.SamplesPerPixel
     if kind not in (*_GREY, *_COLOUR):
         raise InputError("its photometric interpretation is not RGB, YBR, palette or monochrome")
     if samples != (1 if kind in _GREY else 3):

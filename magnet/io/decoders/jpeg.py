@@ -50,7 +50,8 @@ def decode_stream(stream: JpegStream) -> np.ndarray:
             left_over = _LEFT_OVER.search(complaint)
             if not left_over:
                 break
-            count, marker = int(left_over[1]), int(left_over[2], 16)
+            count = int(left_over[1])
+            marker = int(left_over[2], 16)
             if stream.drop_padding(count, marker):
                 continue
             if not stream.has_padded_restarts(count, marker):
@@ -75,7 +76,8 @@ def check_whole(data: bytes) -> None:
 
 def _start_of_photograph(mpo: Any) -> int:
     """An MPO file is several JPEGs in a row: a stereo pair, or a photograph and its previews."""
-    pages, starts = [], []
+    pages = []
+    starts = []
     for index, entry in enumerate(mpo.mpinfo[_MPO_ENTRIES]):
         if "Thumbnail" in entry["Attribute"]["MPType"]:
             continue

@@ -10,10 +10,16 @@ from dataclasses import dataclass
 
 from magnet.errors import InputError
 
-END, RESTARTS = 0xD9, range(0xD0, 0xD8)
-_START, _HUFFMAN_TABLES, _SCAN, _JFIF, _ADOBE = 0xD8, 0xC4, 0xDA, 0xE0, 0xEE
+END = 0xD9
+RESTARTS = range(0xD0, 0xD8)
+_START = 0xD8
+_HUFFMAN_TABLES = 0xC4
+_SCAN = 0xDA
+_JFIF = 0xE0
+_ADOBE = 0xEE
 _FRAMES = frozenset(range(0xC0, 0xD0)) - {_HUFFMAN_TABLES, 0xC8, 0xCC}
-_SEQUENTIAL, _PROGRESSIVE = (0xC0, 0xC1), 0xC2
+_SEQUENTIAL = (0xC0, 0xC1)
+_PROGRESSIVE = 0xC2
 _NEXT_MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd7\xff]")
 _RESTART_MARKER = re.compile(rb"\xff([\xd0-\xd7])")
 _PLAIN_JFIF = b"JFIF\0\1\1\0\0\1\0\1\0\0"
@@ -21,7 +27,8 @@ _ALL_COEFFICIENTS = b"\x00\x3f\x00"  # how a sequential scan's header ends; some
 _END_OF_BLOCK = 0
 
 # Runs of zero bytes that no encoder writes, in a sequential scan and in a progressive one.
-_SEQUENTIAL_HOLE, _PROGRESSIVE_HOLE = bytes(32), bytes(1024)
+_SEQUENTIAL_HOLE = bytes(32)
+_PROGRESSIVE_HOLE = bytes(1024)
 _SAMPLING_FACTORS = slice(7, None, 3)  # a byte a channel in a frame's header: across, then down
 _ONE_BY_ONE = 0x11
 _USUAL_FACTORS = (_ONE_BY_ONE, 0x21, 0x12, 0x22)
@@ -117,7 +124,9 @@ class JpegStream:
         for segment in self._segments:
             tables = segment.header if segment.marker == _HUFFMAN_TABLES else b""
             while tables:
-                kind, counts, symbols = tables[0], tables[1:17], tables[17:]
+                kind = tables[0]
+                counts = tables[1:17]
+                symbols = tables[17:]
                 if kind >> 4:
                     first_symbols.append(symbols[0])
                 tables = symbols[sum(counts) :]

@@ -13,7 +13,9 @@ OVER_THE_LIMIT = f"over the limit of {MAX_PIXELS // 10**6} megapixels"
 ORIENTATION_TAG = 0x0112
 _LARGEST_PREVIEW = 0.5  # of the photograph's longer side, unless the file marks it as one
 # By orientation: whether to transpose, and then how to flip, in OpenCV's terms.
-_ACROSS, _DOWN, _BOTH = 1, 0, -1
+_ACROSS = 1
+_DOWN = 0
+_BOTH = -1
 _TURNS = {
     2: (False, _ACROSS),
     3: (False, _BOTH),

@@ -21,8 +21,13 @@ from magnet.io.decoders.pictures import (
 _PLAIN_MODES = ("L", "RGB", "RGBA", "F", "I", "I;16", "I;16L", "I;16B", "I;16N")
 _PNG_BITS = 24  # where the header gives the bits in a sample
 # TIFF's tags, and the values of them that matter here.
-_SUBFILE_TYPE, _BITS, _PHOTOMETRIC, _PLANAR = 254, 258, 262, 284
-_REDUCED, _GREY_OR_RGB, _INTERLEAVED = 1, (1, 2), 1
+_SUBFILE_TYPE = 254
+_BITS = 258
+_PHOTOMETRIC = 262
+_PLANAR = 284
+_REDUCED = 1
+_GREY_OR_RGB = (1, 2)
+_INTERLEAVED = 1
 
 
 def decode(data: bytes, name: str) -> np.ndarray:

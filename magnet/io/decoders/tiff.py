@@ -13,7 +13,8 @@ from magnet.io.decoders import jpeg, pillow
 from magnet.io.decoders.depth import as_unsigned, negative, to_bytes
 from magnet.io.decoders.pictures import ORIENTATION_TAG, Page, check_single, main_page, upright
 
-_UNCOMPRESSED, _JPEG = 1, 7
+_UNCOMPRESSED = 1
+_JPEG = 7
 _MOST_SAMPLES = 8  # in a pixel; the limit on pixels would mean nothing without this one
 
 
