@@ -1,6 +1,14 @@
 """Retinal vessel segmentation with MAG-Net."""
 
-from magnet.errors import BackendError, InputError, MagnetError, ModelError, ParityError, UsageError
+from magnet.errors import (
+    BackendError,
+    InputError,
+    MagnetError,
+    MagnetWarning,
+    ModelError,
+    ParityError,
+    UsageError,
+)
 from magnet.model.finding import SAMPLE
 from magnet.runtime.overlay import draw_overlay
 from magnet.runtime.result import Result
@@ -13,6 +21,7 @@ __all__ = [
     "BackendError",
     "InputError",
     "MagnetError",
+    "MagnetWarning",
     "ModelError",
     "ParityError",
     "Result",

@@ -11,10 +11,11 @@ from magnet.commands.bench import bench
 from magnet.commands.check import check
 from magnet.commands.evaluate import evaluate
 from magnet.commands.export import export
+from magnet.commands.notes import note
 from magnet.commands.segment import segment
 from magnet.commands.study import run_study
 from magnet.commands.train import train
-from magnet.errors import MagnetError, UsageError, is_out_of_memory
+from magnet.errors import MagnetError, MagnetWarning, UsageError, is_out_of_memory
 from magnet.version import __version__
 
 
@@ -25,6 +26,7 @@ class _Commands(click.Group):
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # we have a limit
                 warnings.filterwarnings("ignore", module="pydicom")  # they quote patients' tags
+                _show_our_warnings_as_notes()
                 return super().invoke(ctx)
         except UsageError as error:
             raise click.UsageError(str(error)) from error
@@ -34,6 +36,19 @@ class _Commands(click.Group):
             if is_out_of_memory(error):
                 raise click.ClickException("not enough memory; free some and try again") from error
             raise
+
+
+def _show_our_warnings_as_notes() -> None:
+    """Until the end of the `catch_warnings` block that this is called in."""
+    show_as_python_does = warnings.showwarning
+
+    def show(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:
+        if issubclass(category, MagnetWarning):
+            note(" ".join(str(message).split()))
+        else:
+            show_as_python_does(message, category, *place, **more)
+
+    warnings.showwarning = show
 
 
 @click.group(

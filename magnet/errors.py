@@ -1,7 +1,8 @@
-"""The errors that callers are meant to catch."""
+"""The errors that callers are meant to catch, and the warning that they may filter."""
 
 import importlib.util
 import re
+import warnings
 
 # Native libraries raise their own error types when memory runs out, so only the words tell.
 _NO_MEMORY = re.compile(
@@ -32,6 +33,14 @@ class BackendError(MagnetError):
 
 class ParityError(MagnetError):
     """An exported file does not reproduce the network it came from."""
+
+
+class MagnetWarning(UserWarning):
+    """The masks are right, but they come more slowly than they could."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, MagnetWarning, stacklevel=2)
 
 
 def is_out_of_memory(error: BaseException) -> bool:
