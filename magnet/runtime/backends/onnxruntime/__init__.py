@@ -31,9 +31,9 @@ def open_graph(graph: bytes | Path, precision: str, threads: int) -> GraphBacken
 
 def probe_cuda() -> str:
     require("onnxruntime-gpu", "onnxruntime")
-    from magnet.runtime.backends.onnxruntime.cuda import require_provider
+    from magnet.runtime.backends.onnxruntime.libraries import require_cuda
 
-    require_provider()
+    require_cuda()
     return "usable"
 
 

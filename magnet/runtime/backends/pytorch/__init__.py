@@ -33,6 +33,8 @@ def open_model(source: Source, request: Request) -> Loaded:
     from magnet.network.weights import load_network
 
     device = torch_device(request.device)  # first, as `auto` tries GPUs that may not be there
+    if device.type == "cuda":
+        _start_cuda()
     network, spec = forks.call_with_openmp(lambda: load_network(weights))
     spec = request.adapt(spec)
     backend: Backend
@@ -45,3 +47,13 @@ def open_model(source: Source, request: Request) -> Loaded:
 
         backend = TorchBackend(network, str(device), request.threads)
     return Loaded(backend, spec, sha256(weights.read_bytes()), weights.stat().st_size)
+
+
+def _start_cuda() -> None:
+    """PyTorch counts GPUs without starting CUDA, so it counts those of too old a driver too."""
+    import torch
+
+    try:
+        torch.cuda.init()
+    except RuntimeError as error:
+        raise BackendError(f"PyTorch cannot start CUDA: {error}") from error

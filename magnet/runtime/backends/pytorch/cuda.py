@@ -4,11 +4,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from magnet.errors import installed
 from magnet.io.images import to_rgb
 from magnet.model.spec import ModelSpec
 from magnet.network.folding import fold
 from magnet.network.frame.pipeline import FramePipeline
+from magnet.runtime.backends.pytorch.compiling import compile_if_possible
 from magnet.runtime.backends.pytorch.replay import Replay
 from magnet.runtime.backends.shapes import Shape, ShapeCache
 from magnet.runtime.result import Outcome
@@ -21,18 +21,23 @@ class _Half(nn.Module):
         self.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, image: Tensor) -> Tensor:
-        return self.network(image.half().contiguous(memory_format=torch.channels_last)).float()
+        halved = image.half().contiguous(memory_format=torch.channels_last)
+        return self.network(halved).float()
 
 
 class TorchCudaBackend:
-    name, precision, lanes = "torch", "fp16", 1
+    name = "torch"
+    precision = "fp16"
+    lanes = 1
 
     def __init__(self, network: nn.Module, spec: ModelSpec, device: torch.device) -> None:
-        self._device, self.device = device, str(device)
-        self._pipeline = FramePipeline(_Half(network), spec).to(device)
+        self.device = str(device)
+        self._device = device
+        self._pipeline = pipeline = FramePipeline(_Half(network), spec).to(device)
         # Only the parts whose shapes are the same for every camera, so each compiles once.
-        _compile(self._pipeline.network, self._pipeline.find_fov, self._pipeline.enhance)
-        self._batches, self._frames = ShapeCache(self._for_batch), ShapeCache(self._for_frame)
+        compile_if_possible(pipeline.network, pipeline.find_fov, pipeline.enhance)
+        self._batches = ShapeCache(self._for_batch)
+        self._frames = ShapeCache(self._for_frame)
 
     def infer(self, batch: np.ndarray) -> np.ndarray:
         return self._batches.get(batch.shape)(batch)[0]
@@ -52,10 +57,3 @@ class TorchCudaBackend:
 
     def _for_frame(self, shape: Shape) -> Replay:
         return Replay(self._pipeline, shape, torch.uint8, self._device)
-
-
-def _compile(*modules: nn.Module) -> None:
-    """Fuses the memory-bound blocks. It needs Triton, which torch lacks on Windows and Jetson."""
-    if installed("triton"):
-        for module in modules:
-            module.compile(dynamic=False)
