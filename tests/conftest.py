@@ -1,16 +1,16 @@
 import os
 from pathlib import Path
-from types import SimpleNamespace
 
 import cv2
 import doubles.tensorrt
+import doubles.tensorrt_rtx
 import pytest
 from doubles.kernels import through_onnxruntime
 
 from magnet import SAMPLE, Segmenter
 from magnet.io.images import read_image
 from magnet.runtime.backends.tensorrt import api as tensorrt_api
-from magnet.runtime.backends.tensorrt import cuda
+from magnet.runtime.backends.tensorrt import cuda, timing
 
 # The workers take these files first, so that none is left alone with a long one at the end.
 SLOWEST = ["test_export.py", "test_shipped_models.py", "test_training.py", "test_study.py"]
@@ -68,14 +68,14 @@ def eye_mask(fast, eye):
 def tensorrt_double(monkeypatch):
     """Replaces TensorRT alone; set the returned state's `compute`."""
     monkeypatch.setattr(tensorrt_api, "load_module", lambda: doubles.tensorrt)
-    state = SimpleNamespace(compute=None, driver=None, loads=0, caches=[], channels=1)
+    state = doubles.tensorrt._State()
     monkeypatch.setattr(doubles.tensorrt, "_state", state)
     return state
 
 
 @pytest.fixture
 def gpu_double(tensorrt_double, monkeypatch):
-    """Replaces TensorRT and the CUDA driver, and fails the test if anything is left allocated."""
+    """Replaces TensorRT, the CUDA driver and the clock, and fails if anything is left allocated."""
     pytest.importorskip("cuda.bindings")
     pytest.importorskip("onnxruntime")
     from doubles.cuda_driver import DriverDouble
@@ -83,8 +83,18 @@ def gpu_double(tensorrt_double, monkeypatch):
     driver = tensorrt_double.driver = DriverDouble()
     tensorrt_double.compute = through_onnxruntime(driver)
     monkeypatch.setattr(cuda, "load_driver", lambda: driver)
+    monkeypatch.setattr(timing, "perf_counter", lambda: tensorrt_double.clock)
+    monkeypatch.setattr(timing, "_TIMED_RUNS", 1)
     # Each warm-up computes a whole engine batch, which at full size is slow on a CPU.
     for module in ("tensorrt.api", "tensorrt.engine"):
         monkeypatch.setattr(f"magnet.runtime.backends.{module}.ENGINE_BATCH", 8)
     yield tensorrt_double
     assert not driver.leaks()
+
+
+@pytest.fixture
+def rtx_double(gpu_double, monkeypatch):
+    """The same, with TensorRT-RTX in TensorRT's place."""
+    monkeypatch.setattr(doubles.tensorrt_rtx, "__name__", "tensorrt_rtx")
+    monkeypatch.setattr(tensorrt_api, "load_module", lambda: doubles.tensorrt_rtx)
+    return gpu_double

@@ -50,8 +50,7 @@ def open_on_the_gpu(bundle):
     Segmenter(bundle, device="cuda")
 
 
-def test_cuda_names_spawn_at_once(gpu_double, tmp_path, monkeypatch):
-    monkeypatch.setattr("magnet.export.engines._TIMED_RUNS", 1)
+def test_cuda_names_spawn_at_once(gpu_double, tmp_path):
     magnet("export", "fast", "-o", tmp_path, "--tensorrt", "--precision", "fp16")
     with multiprocessing.get_context("fork").Pool(1) as pool:
         opening = pool.apply_async(open_on_the_gpu, [tmp_path])

@@ -8,7 +8,7 @@ from doubles import tensorrt as double
 from doubles.kernels import through_onnxruntime
 from helpers import dice, magnet, needs, python_without
 
-from magnet import BackendError, ModelError, ParityError, Segmenter
+from magnet import BackendError, MagnetWarning, ModelError, ParityError, Segmenter
 from magnet.files import sealed
 from magnet.model.bundle import Bundle
 from magnet.model.finding import SHIPPED, find_model
@@ -37,8 +37,7 @@ def build(folder, *more, status=0):
 
 
 @pytest.fixture
-def built(gpu_double, tmp_path, monkeypatch):
-    monkeypatch.setattr("magnet.export.engines._TIMED_RUNS", 1)
+def built(gpu_double, tmp_path):
     build(tmp_path / "bundle")
     return tmp_path / "bundle"
 
@@ -62,7 +61,9 @@ def test_buffers_are_allocated_once_and_lanes_overlap_under_graphs(built, gpu_do
         assert (driver.allocations, driver.launches, driver.most_busy_streams) == (allocated, 3, 2)
     driver.capturable = False
     with Segmenter(built, mode="patch", stride=192, batch=20, diameter=768) as segmenter:
-        np.testing.assert_array_equal(segmenter.segment(eye).probability, expected)
+        with pytest.warns(MagnetWarning, match="without a CUDA graph.*CAPTURE_INVALIDATED"):
+            found = segmenter.segment(eye).probability
+        np.testing.assert_array_equal(found, expected)
 
 
 def test_an_engine_for_the_cameras_size_takes_whole_frames(built, fast, eye):

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from doubles import tensorrt as double
+from doubles import tensorrt_rtx as rtx_double
 from helpers import needs
 
 DESCRIBE = """
@@ -30,19 +31,20 @@ SYMBOLS = [
 ]
 
 
-def used_names(owner=double, prefix=""):
-    for name, member in vars(owner).items():
-        if inspect.isclass(member) and member.__module__ == double.__name__ and name[0] != "_":
-            yield from used_names(member, f"{prefix}{name}.")
+def used_names(module, owner=None, prefix=""):
+    """Those that a double defines itself."""
+    for name, member in vars(owner or module).items():
+        if inspect.isclass(member) and member.__module__ == module.__name__ and name[0] != "_":
+            yield from used_names(module, member, f"{prefix}{name}.")
             if hasattr(member, "__members__"):
                 yield from ((f"{prefix}{name}.{key}", None) for key in member.__members__)
         elif (prefix and name[0] != "_") or prefix + name in CONSTRUCTED:
             yield prefix + name, member
 
 
-def check(module, env):
-    names = dict(used_names())
-    assert len(names) > 30
+def check(module, env, its_double=double, least=30):
+    names = dict(used_names(its_double))
+    assert len(names) > least
     command = [sys.executable, "-c", DESCRIBE, module, *names]
     done = subprocess.run(command, capture_output=True, text=True, env=os.environ | env)
     assert done.returncode == 0, done.stderr
@@ -74,6 +76,11 @@ def test_standard_tensorrt(tmp_path, version):
 @needs("tensorrt_rtx")
 def test_tensorrt_rtx():
     check("tensorrt_rtx", {})
+
+
+@needs("tensorrt_rtx")
+def test_what_only_tensorrt_rtx_has():
+    check("tensorrt_rtx", {}, rtx_double, least=10)
 
 
 def test_cuda_driver():

@@ -17,7 +17,7 @@ def build_plan(
     trt: TensorRT, graph: bytes, input_name: str, profiles: Sequence[Profile], timing_cache: bytes
 ) -> Built:
     api = trt.api
-    builder = trt.check(api.Builder(trt.logger), "creating a builder")
+    builder = trt.create_builder()
     strongly_typed = 1 << int(api.NetworkDefinitionCreationFlag.STRONGLY_TYPED)  # the bit varies
     network = trt.check(builder.create_network(strongly_typed), "creating a network")
     parser = api.OnnxParser(network, trt.logger)  # it holds the weights until the build is over
@@ -27,6 +27,9 @@ def build_plan(
 
     config = builder.create_builder_config()
     config.profiling_verbosity = api.ProfilingVerbosity.DETAILED  # keeps the layers' types
+    if trt.is_rtx:
+        # Otherwise the engine may allocate as it runs, which a CUDA graph cannot capture.
+        config.set_flag(api.BuilderFlag.REQUIRE_USER_ALLOCATION)
     for shapes in profiles:
         profile = builder.create_optimization_profile()
         profile.set_shape(input_name, shapes.least, shapes.tuned, shapes.most)

@@ -78,6 +78,8 @@ class EngineRecord:
     layers: dict[str, int] | None = None  # by the precision they run in
     milliseconds: float | None = None
     frame_size: tuple[int, int] | None = None  # width and height, if it takes whole frames
+    # If so, the same frame's time by the host's steps around the network's engine.
+    host_milliseconds: float | None = optional()
 
 
 @dataclass(frozen=True, kw_only=True)

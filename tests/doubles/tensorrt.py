@@ -7,12 +7,35 @@ parameters, against the real bindings. A plan holds the ONNX file, and `_state.c
 import enum
 import json
 import weakref
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
 from types import SimpleNamespace
+from typing import Any
 
 __version__ = "10.3.0"
 
-# Set by fixtures: `compute` stands in for the kernels, and `driver` for CUDA if that is a double.
-_state = SimpleNamespace(compute=None, driver=None, loads=0, caches=[])
+
+@dataclass
+class _State:
+    """What a test may set and see. An engine's kind is "fp16", "int8" or "frame"."""
+
+    compute: Callable | None = None  # stands in for the kernels
+    driver: Any = None  # CUDA, if that is a double too
+    channels: int = 1
+    cuda_starts: bool = True
+    captures: bool = True
+    rtx_can_capture: bool = True
+    unbuildable: tuple[str, ...] = ()  # kinds
+    # What one run of each kind adds to the clock. Nothing else takes any time.
+    milliseconds: dict = field(default_factory=lambda: {"frame": 1, "fp16": 2, "int8": 3})
+    clock: float = 0  # seconds
+    loads: int = 0
+    caches: list = field(default_factory=list)  # the timing caches that builds were given
+    compiled: list = field(default_factory=list)  # the shapes that RTX compiled kernels for
+
+
+_state = _State()
 
 
 class NetworkDefinitionCreationFlag(enum.IntEnum):
@@ -34,6 +57,7 @@ class ExecutionContextAllocationStrategy(enum.Enum):
 class ILogger:
     class Severity(enum.IntEnum):
         ERROR = 1
+        WARNING = 2
 
     def log(self, severity, msg):
         raise NotImplementedError
@@ -42,6 +66,19 @@ class ILogger:
 def _require_context():
     if _state.driver:
         _state.driver.require_context()
+
+
+def _start_cuda(logger):
+    if not _state.cuda_starts:
+        logger.log(ILogger.Severity.WARNING, "CUDA initialization failure with error: 35")
+        raise TypeError("pybind11::init(): factory function returned nullptr")
+
+
+def _kind_of(graph, profiles):
+    least_shape, _ = profiles[0]
+    if len(least_shape) == 3:
+        return "frame"
+    return "int8" if b"QuantizeLinear" in graph else "fp16"
 
 
 class IOptimizationProfile:
@@ -61,6 +98,7 @@ class IBuilderConfig:
 
     def __init__(self):
         self._profiles = []
+        self._flags = []
 
     def add_optimization_profile(self, profile):
         self._profiles.append(profile._range)
@@ -91,6 +129,8 @@ class OnnxParser:
 class Builder:
     def __init__(self, logger):
         _require_context()
+        _start_cuda(logger)
+        self._logger = logger
 
     def create_network(self, flags):
         assert flags == 1 << NetworkDefinitionCreationFlag.STRONGLY_TYPED
@@ -104,25 +144,39 @@ class Builder:
 
     def build_serialized_network(self, network, config):
         assert config.profiling_verbosity is ProfilingVerbosity.DETAILED
-        return json.dumps(config._profiles).encode() + b"\n" + network.graph
+        kind = _kind_of(network.graph, config._profiles)
+        self._logger.log(ILogger.Severity.WARNING, "a harmless remark")
+        if kind in _state.unbuildable:
+            self._logger.log(ILogger.Severity.ERROR, "Could not find any implementation for node")
+            return None
+        header = {"kind": kind, "profiles": config._profiles, "flags": config._flags}
+        return json.dumps(header).encode() + b"\n" + network.graph
 
 
 class Runtime:
     def __init__(self, logger):
+        _start_cuda(logger)
         self._logger = logger
 
     def deserialize_cuda_engine(self, serialized_engine):
         _require_context()
         _state.loads += 1
         header, _, graph = serialized_engine.partition(b"\n")
-        return ICudaEngine(self, json.loads(header), _state.compute(graph))
+        return self._make_engine(json.loads(header), _state.compute(graph))
+
+    def _make_engine(self, header, run):
+        return ICudaEngine(self, header, run)
 
 
 class ICudaEngine:
     device_memory_size_v2 = 4096
 
-    def __init__(self, runtime, profiles, run):
-        self._runtime, self._profiles, self._run = weakref.ref(runtime), profiles, run
+    def __init__(self, runtime, header, run):
+        self._runtime = weakref.ref(runtime)
+        self._kind = header["kind"]
+        self._profiles = header["profiles"]
+        self._flags = header["flags"]
+        self._run = run
 
     def create_execution_context(self, strategy):
         assert strategy is ExecutionContextAllocationStrategy.USER_MANAGED
@@ -144,8 +198,12 @@ class EngineInspector:
 class IExecutionContext:
     def __init__(self, engine):
         _require_context()
-        self._engine, self._profile = weakref.ref(engine), 0
-        self._shape, self._workspace, self._addresses, self._has_run = None, None, {}, False
+        self._engine = weakref.ref(engine)
+        self._profile = 0
+        self._shape = None
+        self._workspace = None
+        self._addresses = {}
+        self._has_run = False
 
     def set_optimization_profile_async(self, profile_index, stream_handle):
         self._profile, self._shape, self._addresses = profile_index, None, {}
@@ -180,6 +238,15 @@ class IExecutionContext:
         assert stream_handle and self._shape and self._workspace
         if _state.driver and _state.driver.is_capturing(stream_handle):
             assert self._has_run, "the first run may not be captured"
+            if not _state.captures:
+                engine._runtime()._logger.log(ILogger.Severity.ERROR, "not permitted in a capture")
+                return False
         self._has_run = True
         engine._run(self._addresses, self._shape, stream_handle)
+        if _state.driver:
+            _state.driver.enqueue(stream_handle, partial(_pass_time, engine._kind))
         return True
+
+
+def _pass_time(kind):
+    _state.clock += _state.milliseconds[kind] / 1000

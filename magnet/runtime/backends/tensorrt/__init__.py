@@ -9,30 +9,36 @@ from magnet.runtime.backends.request import Loaded, Request, Source, gpu_index
 from magnet.runtime.backends.tensorrt.api import TensorRT
 from magnet.runtime.backends.tensorrt.cuda import gpu_name
 from magnet.runtime.backends.tensorrt.engine import TensorRTBackend
+from magnet.runtime.backends.tensorrt.timing import FrameTimes, time_frames
 from magnet.runtime.trials import try_network, try_pipeline
 
 
 def probe() -> str:
     gpu_name(0)
-    TensorRT()
+    TensorRT().create_runtime()  # the driver may work, and yet be too old for this TensorRT
     return "usable"
 
 
 def fastest_first(bundle: Bundle) -> list[str]:
-    """The precisions of its engines. One for whole frames also spares the host's steps."""
-    manifest = bundle.manifest
-    timed = sorted(manifest.network_engines, key=lambda record: record.milliseconds or 0)
-    return [record.precision for record in (manifest.frame_engine, *timed) if record]
+    """The precisions of those of its engines that were timed at export."""
+    milliseconds = {
+        record.precision: record.milliseconds
+        for record in bundle.manifest.network_engines
+        if record.milliseconds is not None
+    }
+    framed = bundle.manifest.frame_engine
+    times = _recorded_times(framed) if framed else None
+    if framed and times and times.whole_is_faster and framed.precision in milliseconds:
+        # The host's steps cost every precision the same, so credit this one with its saving.
+        milliseconds[framed.precision] -= times.on_host - times.whole
+    return sorted(milliseconds, key=milliseconds.__getitem__)
 
 
 def open_model(source: Source, request: Request) -> Loaded:
     bundle = source.require_bundle()
     spec = request.adapt(bundle.spec)
     record = _network_engine(bundle, request.precision)
-    framed = bundle.manifest.frame_engine
-    # An engine for whole frames has its bundle's diameter and threshold built in.
-    if framed and (framed.precision != request.precision or spec != bundle.spec):
-        framed = None
+    framed = _frame_engine(bundle, request)
 
     trt = TensorRT()
     index = gpu_index(request.device)
@@ -60,6 +66,25 @@ def _network_engine(bundle: Bundle, precision: str) -> EngineRecord:
     raise BackendError(f"no such engine; build one with: magnet export {folder} -o OUT --tensorrt")
 
 
+def _frame_engine(bundle: Bundle, request: Request) -> EngineRecord | None:
+    """Unless it does not suit the request, or is known to be the slower way."""
+    record = bundle.manifest.frame_engine
+    if record is None or record.precision != request.precision:
+        return None
+    if request.adapt(bundle.spec) != bundle.spec:  # its diameter and threshold are built in
+        return None
+    times = _recorded_times(record)
+    if times and not times.whole_is_faster:
+        return None
+    return record
+
+
+def _recorded_times(record: EngineRecord) -> FrameTimes | None:
+    if record.milliseconds is None or record.host_milliseconds is None:
+        return None
+    return FrameTimes(record.milliseconds, record.host_milliseconds)
+
+
 def _check_fit(bundle: Bundle, record: EngineRecord, trt: TensorRT, index: int) -> None:
     gpu = gpu_name(index)
     if record.tensorrt != trt.version:
@@ -76,9 +101,11 @@ def _check_fit(bundle: Bundle, record: EngineRecord, trt: TensorRT, index: int) 
 
 
 def _add_frame_engine(backend: TensorRTBackend, bundle: Bundle, record: EngineRecord) -> None:
-    assert record.frame_size
-    backend.take_frames(bundle.read(record.file), record.frame_size)
+    size = record.frame_size
+    assert size
+    backend.take_frames(bundle.read(record.file), size)
     if not record.verified:
-        try_pipeline(
-            record.file, backend.flagged_mask, backend.infer, bundle.spec, record.frame_size
-        )
+        try_pipeline(record.file, backend.flagged_mask, backend.infer, bundle.spec, size)
+    times = _recorded_times(record) or time_frames(backend, bundle.spec, size)
+    if not times.whole_is_faster:
+        backend.drop_frames()

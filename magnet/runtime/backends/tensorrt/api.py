@@ -11,10 +11,14 @@ from magnet.model.spec import ModelSpec
 from magnet.runtime.backends.shapes import Shape
 
 Value = TypeVar("Value")
+Size = tuple[int, int]  # of a frame: width and height
 
-DENSE_PROFILE, PATCH_PROFILE = 0, 1
+DENSE_PROFILE = 0
+PATCH_PROFILE = 1
 ENGINE_BATCH = 128  # patches
 _OLDEST = (10, 3)
+_OLDEST_RTX = (1, 2)  # the first whose engines can be built for capture
+_KEPT_MESSAGES = 4
 
 
 class Profile(NamedTuple):
@@ -34,6 +38,11 @@ def profiles(spec: ModelSpec) -> list[Profile]:
     )
     full_batch = _squares(ENGINE_BATCH, spec.network.patch)
     return [dense, Profile(_squares(1, spec.network.patch), full_batch, full_batch)]
+
+
+def frame_shape(size: Size) -> Shape:
+    width, height = size
+    return height, width, 3
 
 
 def _squares(count: int, side: int) -> Shape:
@@ -57,20 +66,40 @@ class TensorRT:
         self.api = api = load_module()
         self.is_rtx = api.__name__ == "tensorrt_rtx"
         self.version = f"{api.__name__} {api.__version__}"
-        if not self.is_rtx and tuple(map(int, api.__version__.split(".")[:2])) < _OLDEST:
-            raise BackendError(f"{self.version} is too old; 10.3 or later is needed")
+        release = tuple(int(part) for part in api.__version__.split(".")[:2])
+        oldest = _OLDEST_RTX if self.is_rtx else _OLDEST
+        if release < oldest:
+            major, minor = oldest
+            raise BackendError(f"{self.version} is too old; {major}.{minor} or later is needed")
         self.logger = _logger(api)
+
+    def create_builder(self) -> Any:
+        return self._start(self.api.Builder)
+
+    def create_runtime(self) -> Any:
+        return self._start(self.api.Runtime)
 
     def check(self, result: Value, doing: str) -> Value:
         """TensorRT signals failure by None or False, and logs the cause."""
         if result is None or result is False:
-            raise BackendError(f"TensorRT failed {doing}: {self.take_errors()}")
+            raise BackendError(f"TensorRT failed {doing}: {self._take_cause()}")
         return result
 
-    def take_errors(self) -> str:
-        errors = "; ".join(self.logger.errors.copy())
-        self.logger.errors.clear()
-        return errors or "it logged no cause"
+    def _start(self, constructor: Any) -> Any:
+        self.logger.forget()
+        try:
+            return constructor(self.logger)
+        except TypeError as error:  # how the bindings report a constructor that made nothing
+            raise BackendError(
+                f"{self.version} cannot start CUDA: {self._take_cause()}; if the driver is for "
+                "CUDA 12, replace this TensorRT with its CUDA 12 build, as docs/gpu.md shows"
+            ) from error
+
+    def _take_cause(self) -> str:
+        """Some causes are logged only as warnings, but so is much that does no harm."""
+        messages = self.logger.errors.copy() or self.logger.warnings.copy()
+        self.logger.forget()
+        return "; ".join(messages) or "it logged no cause"
 
 
 @cache  # TensorRT keeps the first logger that it is given for the life of the process
@@ -78,10 +107,17 @@ def _logger(api: Any) -> Any:
     class Logger(api.ILogger):
         def __init__(self) -> None:
             api.ILogger.__init__(self)
-            self.errors = deque[str](maxlen=4)
+            self.errors = deque[str](maxlen=_KEPT_MESSAGES)
+            self.warnings = deque[str](maxlen=_KEPT_MESSAGES)
 
         def log(self, severity: Any, message: str) -> None:
             if int(severity) <= int(api.ILogger.Severity.ERROR):
                 self.errors.append(message)
+            elif int(severity) == int(api.ILogger.Severity.WARNING):
+                self.warnings.append(message)
+
+        def forget(self) -> None:
+            self.errors.clear()
+            self.warnings.clear()
 
     return Logger()

@@ -3,13 +3,15 @@
 import ctypes
 import math
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import numpy as np
 
 from magnet.errors import BackendError, require
 from magnet.runtime import forks
+
+_NAME_BYTES = 256
 
 
 def load_driver() -> Any:
@@ -23,14 +25,12 @@ def gpu_name(index: int) -> str:
     """Its model and compute capability. Unlike opening a `Gpu`, this creates no context."""
     cu = load_driver()
     device = _device(cu, index)
-    name = _call(cu.cuDeviceGetName, 256, device).split(b"\0")[0].decode()
-    major, minor = (
-        _call(cu.cuDeviceGetAttribute, attribute, device)
-        for attribute in (
-            cu.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
-            cu.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
-        )
-    )
+    padded_name = _call(cu.cuDeviceGetName, _NAME_BYTES, device)
+    name = padded_name.partition(b"\0")[0].decode()
+    facts = cu.CUdevice_attribute
+    read = cu.cuDeviceGetAttribute
+    major = _call(read, facts.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device)
+    minor = _call(read, facts.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device)
     return f"{name} (compute {major}.{minor})"
 
 
@@ -68,9 +68,8 @@ class Gpu:
         size = math.prod(shape) * np.dtype(dtype).itemsize
         address = _call(self._cu.cuMemHostAlloc, size, 0)
         self._owned.callback(_call, self._cu.cuMemFreeHost, address)
-        return np.ndarray(
-            shape, dtype, memoryview((ctypes.c_byte * size).from_address(int(address)))
-        )
+        memory = (ctypes.c_byte * size).from_address(int(address))
+        return np.ndarray(shape, dtype, memoryview(memory))
 
     def upload(self, target: int, pinned: np.ndarray, stream: int) -> None:
         _call(self._cu.cuMemcpyHtoDAsync, target, pinned.ctypes.data, pinned.nbytes, stream)
@@ -81,20 +80,22 @@ class Gpu:
     def wait(self, stream: int) -> None:
         _call(self._cu.cuStreamSynchronize, stream)
 
-    def capture(self, enqueue: Callable[[], bool], stream: int) -> Any | None:
-        """What `enqueue` puts on the stream as a launchable graph, or None if it cannot be one."""
+    def capture(self, enqueue: Callable[[], None], stream: int) -> Any:
+        """What `enqueue` puts on the stream, as a launchable graph. A failure spares the stream."""
         cu = self._cu
         # Thread-local, or other threads' allocations would be errors for as long as this lasts.
         mode = cu.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
         _call(cu.cuStreamBeginCapture, stream, mode)
         try:
-            enqueued = enqueue()
-        finally:
-            status, graph = cu.cuStreamEndCapture(stream)
-        if status != cu.CUresult.CUDA_SUCCESS:
-            return None
+            enqueue()
+        except BaseException:
+            with suppress(BackendError):  # it would hide the cause
+                partial_graph = _call(cu.cuStreamEndCapture, stream)
+                _call(cu.cuGraphDestroy, partial_graph)
+            raise
+        graph = _call(cu.cuStreamEndCapture, stream)
         try:
-            return _call(cu.cuGraphInstantiate, graph, 0) if enqueued else None
+            return _call(cu.cuGraphInstantiate, graph, 0)
         finally:
             _call(cu.cuGraphDestroy, graph)
 

@@ -3,7 +3,7 @@
 import json
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import cycle
 from queue import Empty, LifoQueue
@@ -14,10 +14,11 @@ import numpy as np
 from magnet.model.geometry import square_canvas
 from magnet.model.spec import ModelSpec
 from magnet.runtime.backends.shapes import Shape
-from magnet.runtime.backends.tensorrt.api import ENGINE_BATCH, TensorRT, profiles
+from magnet.runtime.backends.tensorrt.api import ENGINE_BATCH, Size, TensorRT, profiles
 from magnet.runtime.backends.tensorrt.cuda import Gpu
 from magnet.runtime.backends.tensorrt.frames import FrameEngine
 from magnet.runtime.backends.tensorrt.lane import Lane
+from magnet.runtime.backends.tensorrt.plans import LoadedPlan
 from magnet.runtime.result import Outcome
 from magnet.runtime.trials import FlaggedMask
 
@@ -27,33 +28,47 @@ _TYPE_WORDS = {"int8": ("int8",), "fp16": ("fp16", "half"), "fp32": ("fp32", "fl
 class TensorRTBackend:
     """Two lanes take turns, so that one's copies overlap the other's compute."""
 
-    name, lanes = "tensorrt", 2
+    name = "tensorrt"
+    lanes = 2
 
     def __init__(
         self, trt: TensorRT, index: int, plan: bytes, precision: str, spec: ModelSpec
     ) -> None:
-        self.device, self.precision = f"cuda:{index}", precision
-        self._trt, self._gpu, self._patch = trt, Gpu(index), spec.network.patch
-        self._runtime: Any = None
-        self._engine: Any = None
-        self._frames: FrameEngine | None = None
+        self.device = f"cuda:{index}"
+        self.precision = precision
+        self._trt = trt
+        self._index = index
+        self._patch = spec.network.patch
         self._canvas = square_canvas(spec)
+        self._runtime: Any = None
+        self._plan: LoadedPlan | None = None
+        self._frames: FrameEngine | None = None
         self._idle = LifoQueue[Lane]()
         capacity = max(math.prod(profile.most) for profile in profiles(spec))
+        self._gpu = Gpu(index)
         try:
             with self._gpu.current():
-                self._runtime = trt.check(trt.api.Runtime(trt.logger), "creating a runtime")
-                self._engine = self._load(plan)
+                self._runtime = trt.create_runtime()
+                self._plan = LoadedPlan(trt, self._runtime, plan)
                 for _ in range(self.lanes):
-                    self._idle.put(Lane(trt, self._gpu, self._engine, self._patch, capacity))
+                    self._idle.put(Lane(trt, self._gpu, self._plan, self._patch, capacity))
         except BaseException:
             self.close()
             raise
 
-    def take_frames(self, plan: bytes, size: Sequence[int]) -> None:
-        """Add the engine for whole frames of this (width, height)."""
+    def take_frames(self, plan: bytes, size: Size) -> None:
+        """Add the engine for whole frames of this size."""
         with self._gpu.current():
-            self._frames = FrameEngine(self._trt, self._gpu, self._load(plan), size, self._canvas)
+            self._frames = FrameEngine(
+                self._trt, self._index, self._runtime, plan, size, self._canvas
+            )
+
+    def drop_frames(self) -> None:
+        """Free the engine for whole frames, if there is one."""
+        if self._frames:
+            with self._gpu.current():
+                self._frames.close()
+            self._frames = None
 
     def segment(self, frame: np.ndarray) -> Outcome | None:
         if self._frames is None or frame.shape[:2] != self._frames.shape:
@@ -68,35 +83,34 @@ class TensorRTBackend:
         return FlaggedMask(outcome.mask, outcome.flags)
 
     def infer(self, batch: np.ndarray) -> np.ndarray:
-        size = min(len(batch), ENGINE_BATCH) if batch.shape[2] == self._patch else 1
-        shape, logits = (size, *batch.shape[1:]), np.empty_like(batch)
+        is_patches = batch.shape[2] == self._patch
+        size = min(len(batch), ENGINE_BATCH) if is_patches else 1
+        shape = (size, *batch.shape[1:])
+        logits = np.empty_like(batch)
         with self._borrow(both=len(batch) > size) as lanes:
             for first, lane in zip(range(0, len(batch), size), cycle(lanes)):
+                chunk = slice(first, first + size)
                 lane.finish()
-                lane.start(batch[first : first + size], shape, logits[first : first + size])
+                lane.start(batch[chunk], shape, logits[chunk])
         return logits
 
     def count_layers(self, shape: Shape) -> dict[str, int]:
         """How many of the engine's layers read each precision, as TensorRT itself reports."""
+        assert self._plan
         with self._borrow(both=False) as (lane,):
-            inspector = self._engine.create_engine_inspector()
-            inspector.execution_context = lane.context(shape)  # types show only for a known shape
-            text = inspector.get_engine_information(self._trt.api.LayerInformationFormat.JSON)
-            del inspector
-        return dict(Counter(map(_precision_of, json.loads(text)["Layers"])))
+            description = self._plan.describe_layers(lane.context(shape))
+        layers = json.loads(description)["Layers"]
+        return dict(Counter(map(_precision_of, layers)))
 
     def close(self) -> None:
         with closing(self._gpu), self._gpu.current():
+            # Contexts must go before their engine, and it before its runtime.
             while not self._idle.empty():
                 self._idle.get().close()
-            if self._frames:
-                self._frames.close()
-            # Contexts must go before their engine, and it before its runtime.
-            self._engine = None
+            self.drop_frames()
+            if self._plan:
+                self._plan.close()
             self._runtime = None
-
-    def _load(self, plan: bytes) -> Any:
-        return self._trt.check(self._runtime.deserialize_cuda_engine(plan), "loading the engine")
 
     @contextmanager
     def _borrow(self, both: bool) -> Iterator[list[Lane]]:
@@ -114,7 +128,10 @@ class TensorRTBackend:
 
 def _precision_of(layer: Any) -> str:
     inputs = layer.get("Inputs", []) if isinstance(layer, dict) else []
-    types = " ".join(str(v) for item in inputs for k, v in item.items() if "Datatype" in k).lower()
-    return next(
-        (kind for kind, words in _TYPE_WORDS.items() if any(w in types for w in words)), "other"
-    )
+    # The key is "Datatype" or "Format/Datatype", by release.
+    types = [str(value) for item in inputs for key, value in item.items() if "Datatype" in key]
+    text = " ".join(types).lower()
+    for precision, words in _TYPE_WORDS.items():
+        if any(word in text for word in words):
+            return precision
+    return "other"
