@@ -8,6 +8,7 @@ import click
 from magnet.commands.notes import note_unused_in
 from magnet.commands.options import FOLDER, output_option
 from magnet.io.datasets import photographs_in
+from magnet.model.manifest import Manifest
 from magnet.reports.pages import as_text
 
 _SIDE = r"([1-9]\d{2,3})"
@@ -74,7 +75,6 @@ def export(
     """Write MODEL as a bundle of ONNX files and engines, each checked against PyTorch."""
     from magnet.export import exporter
     from magnet.export.options import Options
-    from magnet.export.tables import engine_table, parity_table
 
     note_unused_in(*calib, reference)
     options = Options(
@@ -83,11 +83,21 @@ def export(
         reference=photographs_in(reference, "all") if reference else (),
         **settings,
     )
-    manifest = exporter.export(model, output, options, on_stage=_show_stage)
+    try:
+        manifest = exporter.export(model, output, options, on_stage=_show_stage)
+    except exporter.IncompleteExportError as error:
+        _show_tables(error.manifest)
+        raise
+    _show_tables(manifest)
+    click.echo(f"next: magnet segment --sample -o out --model {shlex.quote(str(output))}")
+
+
+def _show_tables(manifest: Manifest) -> None:
+    from magnet.export.tables import engine_table, parity_table
+
     click.echo(as_text(parity_table(manifest.parity)))
     if manifest.engines:
         click.echo("\n" + as_text(engine_table(manifest.engines)))
-    click.echo(f"next: magnet segment --sample -o out --model {shlex.quote(str(output))}")
 
 
 def _show_stage(stage: str) -> None:

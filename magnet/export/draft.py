@@ -1,4 +1,4 @@
-"""A bundle in memory. Nothing reaches the disk until all of it has passed its checks."""
+"""A bundle in memory. Only what has passed its checks goes in, and it is written all at once."""
 
 import os
 from collections.abc import Iterator
@@ -41,6 +41,14 @@ class Draft:
     def put_engine(self, record: EngineRecord) -> None:
         by_file = {engine.file: engine for engine in (*self.manifest.engines, record)}
         self.manifest = replace(self.manifest, engines=tuple(by_file.values()))
+
+    def drop_engine(self, file: str) -> None:
+        """If it has one of that name."""
+        self.files.pop(file, None)
+        engines = tuple(record for record in self.manifest.engines if record.file != file)
+        provenance = dict(self.manifest.provenance)
+        provenance.pop(file, None)
+        self.manifest = replace(self.manifest, engines=engines, provenance=provenance)
 
     def contents(self) -> dict[str, bytes]:
         checksums = {name: sha256(data) for name, data in self.files.items()}

@@ -1,14 +1,13 @@
 """Adds TensorRT engines to a bundle, and checks them where they can run."""
 
-import timeit
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from magnet.errors import BackendError, installed
+from magnet.errors import BackendError, MagnetError, installed
 from magnet.export.building import build_plan
 from magnet.export.draft import Draft
 from magnet.model.artifacts import (
@@ -20,17 +19,34 @@ from magnet.model.artifacts import (
 )
 from magnet.model.bundle import Bundle
 from magnet.model.manifest import EngineRecord
-from magnet.runtime.backends.tensorrt.api import DENSE_PROFILE, Profile, TensorRT, profiles
+from magnet.runtime.backends.tensorrt.api import (
+    DENSE_PROFILE,
+    Profile,
+    Size,
+    TensorRT,
+    frame_shape,
+    profiles,
+)
 from magnet.runtime.backends.tensorrt.cuda import Gpu, gpu_name
 from magnet.runtime.backends.tensorrt.engine import TensorRTBackend
+from magnet.runtime.backends.tensorrt.timing import median_ms, time_frames
 from magnet.runtime.trials import try_network, try_pipeline
 
 _SOURCES = {source.precision: source for source in (FP16_NETWORK, GPU_INT8_NETWORK)}
 ENGINE_PRECISIONS = tuple(_SOURCES)
 _CACHE_FILE = "tensorrt.cache"
-_TIMED_RUNS = 15
 
-Size = tuple[int, int]  # width and height
+
+@dataclass(frozen=True)
+class Failure:
+    """An engine that did not build, or did not pass its check."""
+
+    engine: Artifact
+    kind: type[MagnetError]  # not the error itself, whose traceback holds on to GPU memory
+    cause: str
+
+    def in_words(self) -> str:
+        return f"{self.engine.file}: {self.cause}"
 
 
 class EngineMaker:
@@ -44,6 +60,7 @@ class EngineMaker:
         except BackendError:
             if not self._trt.is_rtx:  # only TensorRT-RTX builds without a GPU
                 raise
+        self._trt.create_runtime()  # if CUDA cannot start, say so before the slow steps
         self._timing_cache = b""
 
     def add_engines(
@@ -53,33 +70,57 @@ class EngineMaker:
         frame_size: Size | None,
         folder: Path,
         earlier: Bundle | None,
-    ) -> None:
-        """Add to the draft, in place of any engines of these kinds that it had."""
+    ) -> list[Failure]:
+        """Put those that pass in the draft, and return the rest. Raises if none passes.
+
+        The draft loses any engines of these kinds that it had, even where the new one fails.
+        """
         bundle = Bundle(folder, draft.contents())
         self._timing_cache = self._stored_timings(earlier) or self._stored_timings(bundle)
-        for precision in precisions:
-            self._add_engine(draft, bundle, _SOURCES[precision], None)
+        sizes: dict[Artifact, Size | None] = {_SOURCES[name]: None for name in precisions}
         if not frame_size and bundle.manifest.frame_engine:
             frame_size = bundle.manifest.frame_engine.frame_size
         if frame_size and GPU_PIPELINE.precision in precisions:
-            self._add_engine(draft, bundle, GPU_PIPELINE, frame_size)
+            sizes[GPU_PIPELINE] = frame_size
+
+        failures = []
+        for source, size in sizes.items():
+            try:
+                self._add_engine(draft, bundle, source, size)
+            except MagnetError as error:
+                engine = engine_from(source)
+                draft.drop_engine(engine.file)
+                failures.append(Failure(engine, type(error), str(error)))
+        if len(failures) == len(sizes):
+            heading = "no engine passed, so nothing is written:"
+            faults = [failure.in_words() for failure in failures]
+            raise failures[0].kind("\n  ".join([heading, *faults]))
         draft.files[_CACHE_FILE] = self._timing_cache
         draft.manifest = replace(draft.manifest, timing_cache=self._cache_key())
+        return failures
 
     def _add_engine(
         self, draft: Draft, bundle: Bundle, source: Artifact, frame_size: Size | None
     ) -> None:
         engine = engine_from(source)
+        network_file = engine_from(_SOURCES[engine.precision]).file
+        if frame_size and network_file not in draft.files:
+            raise BackendError(f"not built, as it is checked against {network_file} and needs it")
         version = self._trt.version
         self._on_stage(f"building {engine.file} with {version}")
         plan = self._build(bundle, source, frame_size)
         record = EngineRecord(
-            engine.file, engine.precision, version, self._gpu_name, False, frame_size=frame_size
+            file=engine.file,
+            precision=engine.precision,
+            tensorrt=version,
+            gpu=self._gpu_name,
+            verified=False,
+            frame_size=frame_size,
         )
         if self._gpu_name:
             self._on_stage(f"checking {engine.file} on {self._gpu_name}")
             if frame_size:
-                network_plan = draft.files[engine_from(_SOURCES[engine.precision]).file]
+                network_plan = draft.files[network_file]
                 record = self._check_pipeline(record, plan, network_plan, bundle)
             else:
                 record = self._check_network(record, plan, bundle)
@@ -99,10 +140,12 @@ class EngineMaker:
         if source.is_calibrated:
             _check_rules(graph)
         if frame_size:
-            shape = _frame_shape(frame_size)
-            input_name, shapes = "frame", [Profile(shape, shape, shape)]
+            input_name = "frame"
+            shape = frame_shape(frame_size)
+            shapes = [Profile(shape, shape, shape)]
         else:
-            input_name, shapes = "image", profiles(bundle.spec)
+            input_name = "image"
+            shapes = profiles(bundle.spec)
         with self._on_the_gpu():
             built = build_plan(self._trt, graph, input_name, shapes, self._timing_cache)
         self._timing_cache = built.timing_cache
@@ -126,7 +169,7 @@ class EngineMaker:
                 record,
                 verified=True,
                 parity=try_network(record.file, backend.infer, record.precision, spec, references),
-                milliseconds=_median_ms(backend.infer, np.zeros(shape, np.float32)),
+                milliseconds=median_ms(backend.infer, np.zeros(shape, np.float32)),
                 layers=backend.count_layers(shape),
             )
 
@@ -140,21 +183,17 @@ class EngineMaker:
             found = try_pipeline(
                 record.file, backend.flagged_mask, backend.infer, bundle.spec, size
             )
-            milliseconds = _median_ms(backend.segment, np.zeros(_frame_shape(size), np.uint8))
-        return replace(record, verified=True, parity=found, milliseconds=milliseconds)
+            times = time_frames(backend, bundle.spec, size)
+        return replace(
+            record,
+            verified=True,
+            parity=found,
+            milliseconds=times.whole,
+            host_milliseconds=times.on_host,
+        )
 
     def _open(self, plan: bytes, record: EngineRecord, bundle: Bundle) -> TensorRTBackend:
         return TensorRTBackend(self._trt, self._index, plan, record.precision, bundle.spec)
-
-
-def _frame_shape(size: Size) -> tuple[int, int, int]:
-    width, height = size
-    return height, width, 3
-
-
-def _median_ms(run: Callable[[np.ndarray], object], pixels: np.ndarray) -> float:
-    seconds = timeit.repeat(lambda: run(pixels), number=1, repeat=_TIMED_RUNS)
-    return 1000 * float(np.median(seconds))
 
 
 def _check_rules(graph: bytes) -> None:

@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryFile
 
-from magnet.errors import UsageError, require
+from magnet.errors import MagnetError, UsageError, require
 from magnet.export.draft import Draft, earlier_bundle
-from magnet.export.engines import ENGINE_PRECISIONS, EngineMaker
+from magnet.export.engines import ENGINE_PRECISIONS, EngineMaker, Failure
 from magnet.export.options import Options
 from magnet.io.images import StrPath
 from magnet.io.locks import alone_in
@@ -22,13 +22,25 @@ from magnet.runtime.options import check_choice
 PRECISIONS = ("fp32", "fp16", "int8")
 
 
+class IncompleteExportError(MagnetError):
+    """The bundle is written, but without some of its engines."""
+
+    def __init__(self, folder: Path, manifest: Manifest, faults: Sequence[str]) -> None:
+        heading = f"{folder} is written with the engines that passed, and without these:"
+        super().__init__("\n  ".join([heading, *faults]))
+        self.manifest = manifest
+
+
 def export(
     model: StrPath,
     bundle: StrPath,
     options: Options,
     on_stage: Callable[[str], None] = lambda stage: None,
 ) -> Manifest:
-    """Write the folder `bundle`, and return its manifest."""
+    """Write the folder `bundle`, and return its manifest.
+
+    If only some engines pass, it is written with those, and `IncompleteExportError` is raised.
+    """
     folder = Path(bundle)
     files = find_model(model)
     source = Bundle(files.bundle) if files.bundle and options.only_adds_engines else None
@@ -43,13 +55,39 @@ def export(
         earlier = earlier_bundle(folder)
         TemporaryFile(dir=folder).close()  # a read-only folder must fail before them too
         draft = Draft.of(source) if source else _from_weights(files, precisions, options, on_stage)
+        failures = []
         if engine_maker:
-            engine_maker.add_engines(draft, engine_precisions, options.frame_size, folder, earlier)
-        pin = draft.manifest.pin
-        pin = Pin(options.pin_backend or pin.backend, options.pin_precision or pin.precision)
-        draft.manifest = replace(draft.manifest, pin=pin)
+            size = options.frame_size
+            failures = engine_maker.add_engines(draft, engine_precisions, size, folder, earlier)
+        faults = [failure.in_words() for failure in failures]
+        faults += _set_pin(draft, options, failures)
         draft.write(folder)
+    if faults:
+        raise IncompleteExportError(folder, draft.manifest, faults)
     return draft.manifest
+
+
+def _set_pin(draft: Draft, options: Options, failures: Sequence[Failure]) -> list[str]:
+    """Returns what the user must be told. A pin that the bundle had is never loosened."""
+    stored = draft.manifest.pin
+    pin = Pin(options.pin_backend or stored.backend, options.pin_precision or stored.precision)
+    remarks = []
+    if pin != stored and _names_a_failure(pin, failures):
+        remarks.append(f"the pin is not changed, as there is no {pin.precision} engine")
+        pin = stored
+    if _names_a_failure(pin, failures):
+        remarks.append(
+            f"the bundle stays pinned to {pin.precision}, which now has no engine; "
+            "export again with another --pin-precision"
+        )
+    draft.manifest = replace(draft.manifest, pin=pin)
+    return remarks
+
+
+def _names_a_failure(pin: Pin, failures: Sequence[Failure]) -> bool:
+    engines = [failure.engine for failure in failures]
+    lacking = {engine.precision for engine in engines if engine.kind == "network"}
+    return pin.backend in ("auto", "tensorrt") and pin.precision in lacking
 
 
 def _precisions(options: Options, source: Bundle | None) -> Sequence[str]:

@@ -22,5 +22,7 @@ def engine_table(records: Sequence[EngineRecord]) -> Table:
         dice = figure(record.parity.dice) if record.parity else "unverified: checked at each load"
         layers = ", ".join(f"{count} {kind}" for kind, count in (record.layers or {}).items())
         milliseconds = figure(record.milliseconds, ".2f")
+        if record.host_milliseconds is not None:
+            milliseconds += f", against {record.host_milliseconds:.2f} by the host's steps"
         table.append([record.file, record.tensorrt, dice, layers, milliseconds])
     return table
