@@ -6,7 +6,7 @@ from magnet.benchmarks.records import LatencyReport, Row, Timing
 from magnet.reports.pages import Table, figure, without_empty_columns
 
 _STAGES = ("decode", "preprocessing", "network", "postprocessing", "device")
-_TIMING_COLUMNS = ["p50 ms", "p95 ms", "p99 ms", "n", "frames/s"]
+TIMING_COLUMNS = ["p50 ms", "p95 ms", "p99 ms", "n", "frames/s"]
 
 
 def label(row: Row) -> str:
@@ -18,7 +18,7 @@ def timed_stages(report: LatencyReport) -> list[str]:
 
 
 def latency_table(report: LatencyReport) -> Table:
-    table = [["", *_TIMING_COLUMNS, "x baseline", "cold start ms", "peak MB", "file bytes"]]
+    table = [["", *TIMING_COLUMNS, "x baseline", "cold start ms", "peak MB", "file bytes"]]
     for row in report.rows:
         costs = [
             figure(row.speedup, ".1f"),

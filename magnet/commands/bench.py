@@ -1,14 +1,18 @@
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from magnet.commands.notes import note_moved_report, note_unused_in
 from magnet.commands.options import FOLDER, POSITIVE, output_option, runtime_options
 from magnet.commands.progress import StageLine
-from magnet.errors import MagnetError
+from magnet.errors import MagnetError, UsageError
 from magnet.model.finding import SHIPPED
 from magnet.reports.saving import check_room_for_report
+
+_FIGURES_SETTINGS = ("backend", "device", "diameter", "seconds", "minutes")
 
 
 @click.command()
@@ -51,16 +55,63 @@ from magnet.reports.saving import check_room_for_report
     metavar="RUN",
     help="The run or safetensors file that a bundle was exported from, for PyTorch to run.",
 )
+@click.option(
+    "--gpu-figures",
+    is_flag=True,
+    help="Instead give every GPU figure, as one table to share. --device cpu rehearses it.",
+)
+@click.option(
+    "--minutes",
+    default=9.0,
+    type=POSITIVE,
+    metavar="N",
+    help="Stop --gpu-figures after this many minutes, and keep what it has measured.",
+)
 @runtime_options(model=None, mode=None)
-def bench(named: str | None, model: str | None, output: Path, **settings: Any) -> None:
+def bench(
+    named: str | None, model: str | None, output: Path, gpu_figures: bool, **settings: Any
+) -> None:
     """Time each backend, precision and mode of MODEL, or of both shipped ones, and check it."""
+    chosen = named or model
+    models = [chosen] if chosen else SHIPPED
+    if gpu_figures:
+        _refuse(settings.keys() - _FIGURES_SETTINGS, "does not go with --gpu-figures")
+        _give_figures(models, output, {name: settings[name] for name in _FIGURES_SETTINGS})
+    else:
+        _refuse(["minutes"], "needs --gpu-figures")
+        del settings["minutes"]
+        _give_latency(models, output, settings)
+
+
+def _refuse(options: Iterable[str], reason: str) -> None:
+    """An option that was given must not be ignored."""
+    context = click.get_current_context()
+    for name in sorted(options):
+        if context.get_parameter_source(name) is not ParameterSource.DEFAULT:
+            raise UsageError(f"--{name.replace('_', '-')} {reason}")
+
+
+def _give_figures(models: Sequence[str], output: Path, settings: dict[str, Any]) -> None:
+    from magnet.benchmarks.figures.report import as_text
+    from magnet.benchmarks.figures.run import gpu_figures
+
+    with StageLine() as line:
+        report = gpu_figures(
+            output, models, on_stage=line.show, on_moved=note_moved_report, **settings
+        )
+    click.echo(as_text(report))
+    click.echo(f"the report is in {output}")
+    if not report.passed:
+        raise MagnetError("some rows failed or were not reached; the reasons are under the table")
+
+
+def _give_latency(models: Sequence[str], output: Path, settings: dict[str, Any]) -> None:
     from magnet.benchmarks import latency, latency_report
 
     check_room_for_report(output)
     note_unused_in(settings["images"])
-    chosen = named or model
     with StageLine() as line:
-        measured = latency.bench([chosen] if chosen else SHIPPED, on_stage=line.show, **settings)
+        measured = latency.bench(models, on_stage=line.show, **settings)
     note_moved_report(latency_report.write(output, measured))
     click.echo(latency_report.as_text(measured.record))
     click.echo(f"the report is in {output}")
