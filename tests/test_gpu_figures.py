@@ -1,6 +1,7 @@
 import multiprocessing
 import os
 import time
+import warnings
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
@@ -97,6 +98,22 @@ def test_torch_alone_gives_the_headline_figures(tmp_path, in_process, monkeypatc
     assert set(found.unavailable) == {"onnxruntime", "tensorrt"}
 
 
+def test_a_backends_warning_is_printed_under_the_table(tmp_path, in_process, monkeypatch):
+    own_warning = type("OwnWarning", (UserWarning,), {"__module__": "magnet.errors"})
+
+    def open_slowly(source, request):
+        warnings.warn("no compiler", own_warning, stacklevel=1)
+        warnings.warn("a library's chatter", stacklevel=1)
+        return first.open(source, request)
+
+    first = table.ROWS[0]
+    only_backends(monkeypatch)
+    monkeypatch.setattr(table, "ROWS", [replace(first, open=open_slowly), *table.ROWS[1:]])
+    options = ["--device", "cpu", "--backend", first.name]
+    output = magnet("bench", "fast", "-o", tmp_path, *QUICK, *options)
+    assert f"fast {first.name} int8: no compiler" in output and "chatter" not in output
+
+
 def test_the_baseline_is_eager_fp32_patches_at_stride_16(tmp_path, in_process, monkeypatch):
     only_backends(monkeypatch, "torch")
     found = run.gpu_figures(tmp_path, ["base"], device="cpu", diameter=96, seconds=0.01)
@@ -112,7 +129,6 @@ def test_engines_are_built_in_a_folder_that_goes(tmp_path, in_process, gpu_doubl
     fake_onnxruntime_cuda(monkeypatch)
     only_backends(monkeypatch, "tensorrt", "onnxruntime")
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    monkeypatch.setattr("magnet.export.engines._TIMED_RUNS", 1)
     output = magnet("bench", "fast", "-o", tmp_path, *QUICK)
     rows = rows_in(tmp_path)
     runners = ["tensorrt fp16", "onnxruntime fp16", "tensorrt int8", "onnxruntime fp32"]

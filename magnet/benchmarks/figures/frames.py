@@ -1,7 +1,9 @@
 """A row from a 1-megapixel frame in host memory to its mask there."""
 
 import time
+import warnings
 from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import replace
 
 import cv2
@@ -28,13 +30,16 @@ def time_frames(figure: Figure, model: str, settings: Settings, seconds: float) 
     frame = cv2.resize(read_image(SAMPLE), (FRAME_SIDE, FRAME_SIDE), interpolation=cv2.INTER_AREA)
     photographs = Photographs("the sample", [SAMPLE], [frame])
     began = time.perf_counter()
-    with Segmenter(**settings) as segmenter:
-        first = segmenter.segment(frame)
+    with ExitStack() as stack:
+        with warnings.catch_warnings(record=True) as warned:
+            segmenter = stack.enter_context(Segmenter(**settings))
+            first = segmenter.segment(frame)
         figure = replace(
             figure,
             first_seconds=time.perf_counter() - began,
             setup=segmenter.describe(),
             how="whole frame on the GPU" if first.prepared_on_device else "host preprocessing",
+            notes=_our_own(warned),
         )
         yield figure
 
@@ -54,6 +59,11 @@ def time_frames(figure: Figure, model: str, settings: Settings, seconds: float) 
         image = prepare(frame, segmenter.preprocessing).image
         laps = sample(segmenter.logits, image, _COPIES_SHARE * seconds, wanted=1)
         yield replace(figure, network_with_copies_ms=laps.timing().latency.p50_ms)
+
+
+def _our_own(warned: list[warnings.WarningMessage]) -> tuple[str, ...]:
+    ours = [item for item in warned if item.category.__module__.startswith("magnet.")]
+    return tuple(dict.fromkeys(str(item.message) for item in ours))
 
 
 def _compared(

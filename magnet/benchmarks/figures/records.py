@@ -21,6 +21,7 @@ class Figure:
     network_with_copies_ms: float | None = optional()  # the median, from host memory and back
     parity: Agreement | None = optional()  # on the same working image as the reference
     frame_dice: float | None = optional()  # of whole masks, so also of a GPU's preprocessing
+    notes: tuple[str, ...] = optional(())  # the backend's warnings, such as of a slower path
     failures: tuple[str, ...] = ()
 
 

@@ -101,5 +101,6 @@ def _remarks(report: FiguresReport) -> list[str]:
         f"{ratio.name}: {ratio.times:.2f} times the frames/s of {ratio.over}"
         for ratio in report.ratios
     ]
+    notes = [f"{row.name}: {note}" for row in report.rows for note in row.notes]
     missing = [f"no {backend}: {reason}" for backend, reason in report.unavailable.items()]
-    return [*ratios, *report.failures, *missing]
+    return [*ratios, *report.failures, *notes, *missing]
