@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import cv2
 
-from magnet.benchmarks.figures.records import Figure
+from magnet.benchmarks.figures.records import Figure, notes_from
 from magnet.benchmarks.figures.sampling import sample, sample_tail
 from magnet.benchmarks.lineup import Entry, Settings
 from magnet.benchmarks.photographs import Photographs, pooled_dice
@@ -39,7 +39,7 @@ def time_frames(figure: Figure, model: str, settings: Settings, seconds: float) 
             first_seconds=time.perf_counter() - began,
             setup=segmenter.describe(),
             how="whole frame on the GPU" if first.prepared_on_device else "host preprocessing",
-            notes=_our_own(warned),
+            notes=notes_from(warned),
         )
         yield figure
 
@@ -59,11 +59,6 @@ def time_frames(figure: Figure, model: str, settings: Settings, seconds: float) 
         image = prepare(frame, segmenter.preprocessing).image
         laps = sample(segmenter.logits, image, _COPIES_SHARE * seconds, wanted=1)
         yield replace(figure, network_with_copies_ms=laps.timing().latency.p50_ms)
-
-
-def _our_own(warned: list[warnings.WarningMessage]) -> tuple[str, ...]:
-    ours = [item for item in warned if item.category.__module__.startswith("magnet.")]
-    return tuple(dict.fromkeys(str(item.message) for item in ours))
 
 
 def _compared(

@@ -1,10 +1,11 @@
 """A row for a network alone: its input and output stay on the device."""
 
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from magnet.benchmarks.figures.records import Figure
+from magnet.benchmarks.figures.records import Figure, notes_from
 from magnet.benchmarks.figures.sampling import sample_tail
 
 Pass = Callable[[], object]
@@ -26,10 +27,12 @@ def time_network(figure: Figure, network: Network, device: str, seconds: float) 
     began = time.perf_counter()
     from magnet.benchmarks.figures.passes import replayed  # it needs torch
 
-    with replayed(network.load, device) as replay:
+    with warnings.catch_warnings(record=True) as warned, replayed(network.load, device) as replay:
         replay()
         how = "eager" if device == "cpu" else "CUDA graph"
-        figure = replace(figure, first_seconds=time.perf_counter() - began, how=how)
+        figure = replace(
+            figure, first_seconds=time.perf_counter() - began, how=how, notes=notes_from(warned)
+        )
         yield figure
         laps = sample_tail(lambda _: replay(), None, seconds)
         yield replace(figure, timing=laps.timing())

@@ -5,11 +5,11 @@ from contextlib import contextmanager
 
 import torch
 
-from magnet.errors import installed
 from magnet.model.finding import find_model
 from magnet.model.geometry import square_canvas
 from magnet.network.folding import fold
 from magnet.network.weights import load_network
+from magnet.runtime.backends.pytorch.compiling import compile_if_possible
 from magnet.runtime.backends.request import Request
 
 _PASSES_BEFORE_CAPTURE = 3  # compiling and tuning must be over by then
@@ -24,8 +24,8 @@ def tuned_pass(model: str, diameter: int | None, device: str) -> Callable[[], ob
     image = image.to(memory_format=torch.channels_last)
     folded = fold(network).half().to(device)
     folded.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    if image.is_cuda and installed("triton"):
-        folded.compile(dynamic=False)
+    if image.is_cuda:
+        compile_if_possible(folded)
     return lambda: folded(image)
 
 

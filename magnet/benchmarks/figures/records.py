@@ -1,8 +1,10 @@
 """What `magnet bench --gpu-figures` finds. Its `report.json` is a `FiguresReport`."""
 
 from dataclasses import dataclass
+from warnings import WarningMessage
 
 from magnet.benchmarks.records import Agreement, Timing
+from magnet.errors import MagnetWarning
 from magnet.io.records import optional
 from magnet.runtime.machine import Machine
 from magnet.runtime.result import Setup
@@ -53,3 +55,9 @@ class FiguresReport:
     @property
     def failures(self) -> list[str]:
         return [f"{row.name}: {failure}" for row in self.rows for failure in row.failures]
+
+
+def notes_from(warned: list[WarningMessage]) -> tuple[str, ...]:
+    """magnet's own warnings, each once."""
+    ours = [item for item in warned if issubclass(item.category, MagnetWarning)]
+    return tuple(dict.fromkeys(str(item.message) for item in ours))

@@ -16,8 +16,10 @@ def probe() -> str:
 
 def open_model(source: Source, request: Request) -> Loaded:
     bundle = source.require_bundle()
-    # OpenVINO narrows an FP32 file to bf16 by itself.
-    stored_precision = "fp32" if request.precision == "bf16" else request.precision
+    # OpenVINO narrows the FP32 file by itself, and that one has the form that suits a CPU.
+    has_fp32 = bundle.manifest.find("network", "fp32", "cpu") is not None
+    narrows = request.precision == "bf16" or (request.precision == "fp16" and has_fp32)
+    stored_precision = "fp32" if narrows else request.precision
     graph = bundle.graph("network", stored_precision, "cpu")
     backend = open_graph(graph, request.precision, request.threads, cached=True)
     return Loaded(backend, request.adapt(bundle.spec), bundle.checksum, len(graph))
