@@ -47,7 +47,7 @@ def trace_each_network_once():
         return copy.deepcopy(traces[key])
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("magnet.export.from_weights.trace", remembering)
+        patch.setattr("magnet.export.networks.trace", remembering)
         yield
 
 

@@ -86,7 +86,10 @@ def test_a_stopped_run_goes_on(folder, stop):
     for number in range(80):
         os.link(folder / "a.bmp", folder / f"{number}.bmp")
     process = subprocess.Popen(
-        [sys.executable, "-m", "magnet", "segment", folder, "-o", out, *SMALL]
+        [sys.executable, "-m", "magnet", "segment", folder, "-o", out, *SMALL],
+        preexec_fn=lambda: signal.signal(
+            signal.SIGINT, signal.SIG_DFL
+        ),  # a background job's is off
     )
     while len(list(out.glob("*.png"))) < 8 and process.poll() is None:
         time.sleep(0.005)

@@ -13,6 +13,7 @@ import torch
 from doubles.cpu_for_cuda import fake_onnxruntime_cuda, fake_torch_cuda
 from helpers import magnet, report
 
+from magnet import MagnetWarning
 from magnet.benchmarks.figures import apart, card, passes, run, sampling
 from magnet.benchmarks.figures.networks import Network
 from magnet.benchmarks.figures.plan import BASELINE, NETWORK_ALONE, make_plan
@@ -99,10 +100,8 @@ def test_torch_alone_gives_the_headline_figures(tmp_path, in_process, monkeypatc
 
 
 def test_a_backends_warning_is_printed_under_the_table(tmp_path, in_process, monkeypatch):
-    own_warning = type("OwnWarning", (UserWarning,), {"__module__": "magnet.errors"})
-
     def open_slowly(source, request):
-        warnings.warn("no compiler", own_warning, stacklevel=1)
+        warnings.warn("no compiler", MagnetWarning, stacklevel=1)
         warnings.warn("a library's chatter", stacklevel=1)
         return first.open(source, request)
 
