@@ -166,3 +166,17 @@ print(Overlap.of(*masks).dice)
 """
     done = python_without(["torch"], code, env=os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"})
     assert float(done.stdout) > 0.98
+
+
+def test_a_large_frames_mask_is_its_probabilitys_but_for_ties(fast, eye):
+    result = fast.segment(cv2.resize(eye, (2100, 2100)))
+    differing = result.mask != (result.probability > fast.spec.threshold)
+    assert result.mask.mean() > 0.03 and differing.mean() < 1e-4
+    assert np.abs(result.probability[differing] - fast.spec.threshold).max(initial=0) < 1e-3
+
+
+def test_a_mask_does_not_depend_on_what_came_before(eye, eye_mask):
+    with Segmenter("fast") as segmenter:
+        for earlier in (eye[200:], eye[:, 300:], 255 - eye):
+            segmenter.segment(earlier)
+            np.testing.assert_array_equal(segmenter.segment(eye).mask, eye_mask)

@@ -1,12 +1,14 @@
 import numpy as np
 import pytest
 import torch
+from helpers import framed_disc
 
 from magnet import Segmenter
 from magnet.model.finding import SHIPPED, find_model
-from magnet.model.geometry import MAX_TILE
-from magnet.model.spec import NetworkConfig
+from magnet.model.geometry import MAX_TILE, steady_canvas
+from magnet.model.spec import ModelSpec, NetworkConfig, Preprocessing
 from magnet.network.weights import load_network
+from magnet.runtime.preprocess import prepare
 from magnet.runtime.tiling import dense_logits, patch_logits
 
 
@@ -67,3 +69,40 @@ def test_a_frame_larger_than_a_tile_is_segmented(eye, eye_mask):
     with Segmenter("fast", diameter=1280) as segmenter:
         mask = segmenter.segment(eye).mask
     assert (mask & eye_mask).sum() > 0.7 * eye_mask.sum()
+
+
+def cameras(eye):
+    """A square frame, a 4:3 one, and 3:2 ones that cut the disc off, upright and turned."""
+    cut = np.pad(eye[105:-105], ((0, 0), (20, 20), (0, 0)))
+    return [eye, np.pad(eye, ((0, 0), (118, 118), (0, 0))), cut, np.rot90(cut).copy()]
+
+
+@pytest.mark.parametrize("name", SHIPPED)
+@pytest.mark.parametrize("camera", range(4))
+def test_a_blink_does_not_change_the_shape_that_the_network_sees(eye, monkeypatch, name, camera):
+    """A backend would compile again for another."""
+    frame, shapes = cameras(eye)[camera], set()
+
+    def infer(segmenter, batch):
+        shapes.add(batch.shape)
+        return batch
+
+    monkeypatch.setattr(Segmenter, "_infer", infer)
+    frames = [frame, 0 * frame]
+    for share in (0.1, 0.25, 0.4, 0.55):
+        frames.append(frame.copy())
+        frames[-1][: int(share * len(frame))] = 0
+    with Segmenter(name) as segmenter:
+        working_shapes = {segmenter.segment(item).logits.shape for item in frames}
+    assert len(working_shapes) > 3 and len(shapes) == 1
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_frames_canvas_holds_its_working_image(seed):
+    rng = np.random.default_rng(seed)
+    spec = ModelSpec("test", preprocessing=Preprocessing(int(rng.integers(96, 900))))
+    frame = framed_disc(seed)[0][: rng.integers(40, 1200), : rng.integers(40, 1200)]
+    prepared = prepare(frame, spec.preprocessing)
+    canvas = steady_canvas(spec, frame.shape, prepared.scale)
+    found = dense_logits(lambda batch: batch, prepared.image, spec.network, canvas)
+    np.testing.assert_array_equal(found, prepared.image)

@@ -10,6 +10,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import cycle, islice
 from pathlib import Path
@@ -29,6 +30,7 @@ from magnet.io.datasets import open_dataset, photographs_in, spread
 from magnet.io.images import encode_image, read_image, write_image
 from magnet.model.artifacts import PIPELINE_FILE
 from magnet.model.finding import find_model
+from magnet.runtime.options import usable_cores
 
 MAGNET = (sys.executable, "-m", "magnet")
 folder_argument = click.argument("folder", type=click.Path(exists=True, path_type=Path))
@@ -99,22 +101,23 @@ def peak(setting: tuple[str, Path]) -> None:
 @folder_argument
 @click.pass_obj
 def whole_folder(setting: tuple[str, Path], folder: Path) -> None:
-    """`magnet segment` on FOLDER, all in, against its parts one after another."""
-    (model, scratch), codec, inference = setting, 0.0, 0.0
+    """`magnet segment` on FOLDER, all in, against decoding and encoding alone on every core."""
+    model, scratch = setting
+    paths = photographs_in(folder, "all")
     with Segmenter(model) as segmenter:
-        paths = photographs_in(folder, "all")
-        segmenter.segment(paths[0])
-        for path in paths:
-            result = segmenter.segment(path)
-            inference += sum(result.milliseconds.values()) - result.milliseconds["decode"]
-            start = time.perf_counter()
-            encode_image(result.mask, ".png")
-            codec += result.milliseconds["decode"] + 1000 * (time.perf_counter() - start)
-    click.echo(f"decoding and encoding {codec / 1000:.2f} s, inference {inference / 1000:.2f} s")
+        masks = {path: segmenter.segment(path).mask for path in paths}
+
+    def decode_and_encode(path: Path) -> None:
+        read_image(path)
+        encode_image(masks[path], ".png")
+
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        codec = seconds(lambda: list(pool.map(decode_and_encode, paths)))
+    click.echo(f"decoding and encoding {codec:.2f} s")
     for extra in ([], ["--overlay"], ["--probability"]):
         out = scratch / f"all{extra}"
         taken = process(*MAGNET, "segment", folder, "-o", out, "--model", model, *extra)
-        click.echo(f"all in {extra}: {taken:.2f} s, {1000 * taken / max(codec, inference):.2f}x")
+        click.echo(f"all in {extra}: {taken:.2f} s, {taken / codec:.2f}x")
 
 
 @main.command()

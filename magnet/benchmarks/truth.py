@@ -106,10 +106,10 @@ def _on_photographs(
     references, logits = [], []
     rows = zip(photographs.paths, photographs.frames, results, truth.results, strict=True)
     for path, frame, found, expected in rows:
-        image = prepare(frame, segmenter.preprocessing).image
-        references.append(Reference(path.name, image, sigmoid(expected.logits)))
+        prepared = prepare(frame, segmenter.preprocessing)
+        references.append(Reference(path.name, prepared.image, sigmoid(expected.logits)))
         # The frame pipeline makes its own working image, which is not quite this one.
-        logits.append(segmenter.logits(image) if found.prepared_on_device else found.logits)
+        logits.append(segmenter.logits_of(prepared) if found.prepared_on_device else found.logits)
     return references, logits
 
 

@@ -1,5 +1,6 @@
 """From a frame to what the network sees: crop, scale, grey, CLAHE, gamma."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import cv2
@@ -12,6 +13,8 @@ from magnet.model.spec import Preprocessing
 from magnet.runtime.fov import FieldOfView, find_fov, fov_of_mask
 
 _LEAST_8_BIT_SHRINK = 4  # with less shrinking than this left to do, `rescale` works in float32
+_LARGE = 3_000_000  # pixels; from here on, passes over memory cost more than calls
+_LOGIT_LEVELS = 512  # to one logit, in 16 bits
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,9 @@ class Placement:
     def mask(self, logits: np.ndarray, logit_threshold: float) -> np.ndarray:
         mask = np.zeros(self.frame_shape, np.uint8)
         box = mask[self.fov.box]
+        if box.size >= _LARGE:  # 16 bits halve the time, and still place an edge very finely
+            logits = _in_16_bits(logits - logit_threshold)
+            logit_threshold = 0
         # On a large frame, this takes a quarter less time than with NumPy's comparison.
         cv2.compare(self.scale_back(logits), logit_threshold, cv2.CMP_GT, box)  # type: ignore[call-overload]
         box &= self.inside().view(np.uint8)
@@ -50,35 +56,52 @@ class Prepared:
     image: np.ndarray  # float32 in 0-1: the FOV's box at the working diameter
     placement: Placement
     brightest: float  # grey level before enhancement
+    scale: float  # working pixels to one of the photograph's, before its sides were rounded
 
 
 def prepare(
     frame: np.ndarray, preprocessing: Preprocessing, known_fov: np.ndarray | None = None
 ) -> Prepared:
     """Prepare an 8-bit RGB or grey frame."""
+    fov, whole_grey = _find_fov_and_grey(frame, known_fov)
+    scale = working_scale(fov, preprocessing.diameter)
+    shape = working_shape(fov, preprocessing.diameter)
     if known_fov is None:
-        fov = find_fov(frame)
-        shape = working_shape(fov, preprocessing.diameter)
         fov = _halvable(fov, shape)
         inside = fov.inside(shape)
     else:
-        fov = fov_of_mask(known_fov)
-        shape = working_shape(fov, preprocessing.diameter)
         known_fov = known_fov[fov.box].copy()
         inside = _rescale_mask(known_fov, shape)
 
-    grey = rescale(to_grey(frame[fov.box]), shape)
+    grey = rescale(whole_grey[fov.box], shape)
     grey = _black_outside(grey, inside)
     brightest = float(grey.max())
     image = _equalise(_stretch(grey, brightest), inside, preprocessing)
-    return Prepared(image, Placement(fov, frame.shape[:2], known_fov), brightest)
+    return Prepared(image, Placement(fov, frame.shape[:2], known_fov), brightest, scale)
+
+
+def _find_fov_and_grey(
+    frame: np.ndarray, known_fov: np.ndarray | None
+) -> tuple[FieldOfView, np.ndarray]:
+    if known_fov is not None:
+        return fov_of_mask(known_fov), to_grey(frame)
+    height, width = frame.shape[:2]
+    if height * width < _LARGE:
+        return find_fov(frame), to_grey(frame)
+    with ThreadPoolExecutor(1) as pool:  # the search uses one core
+        grey = pool.submit(to_grey, frame)
+        return find_fov(frame), grey.result()
 
 
 def working_shape(fov: FieldOfView, diameter: float) -> tuple[int, int]:
     """The height and width of the FOV's box once its disc has this diameter."""
     height, width = fov.shape
-    scale = diameter / max(fov.diameter, height, width)
+    scale = working_scale(fov, diameter)
     return on_grid(height * scale), on_grid(width * scale)
+
+
+def working_scale(fov: FieldOfView, diameter: float) -> float:
+    return diameter / max(fov.diameter, *fov.shape)
 
 
 def rescale(image: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
@@ -98,6 +121,10 @@ def rescale(image: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
         enlarged = cv2.resize(image, (width, height), interpolation=cv2.INTER_CUBIC)
         return enlarged.clip(0)  # a cubic overshoots
     return cv2.resize(image, (width, height), interpolation=cv2.INTER_LINEAR)
+
+
+def _in_16_bits(logits: np.ndarray) -> np.ndarray:
+    return cv2.multiply(logits, _LOGIT_LEVELS, dtype=cv2.CV_16S)
 
 
 def _rescale_mask(mask: np.ndarray, shape: tuple[int, int]) -> np.ndarray:

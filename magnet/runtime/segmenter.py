@@ -13,11 +13,12 @@ from magnet.errors import BackendError, InputError, UsageError
 from magnet.io.images import Encoded, Photograph, StrPath, load_frame
 from magnet.model.finding import find_model
 from magnet.model.flags import judge, name_flags
+from magnet.model.geometry import steady_canvas
 from magnet.model.spec import MAX_DIAMETER, MIN_DIAMETER
 from magnet.runtime import options
 from magnet.runtime.backends.protocol import FrameBackend
 from magnet.runtime.backends.request import Request
-from magnet.runtime.preprocess import prepare
+from magnet.runtime.preprocess import Prepared, prepare
 from magnet.runtime.read_ahead import map_ahead
 from magnet.runtime.result import Outcome, Result, Setup
 from magnet.runtime.shared_model import SharedModel
@@ -161,6 +162,17 @@ class Segmenter:
             return dense_logits(self._infer, image, config)
         return patch_logits(self._infer, image, config.patch, stride or self.stride, self.batch)
 
+    def logits_of(self, prepared: Prepared) -> np.ndarray:
+        """As `logits`, but on the canvas that its frame gets."""
+        if self.mode != "dense":
+            return self.logits(prepared.image)
+        canvas = steady_canvas(self.spec, prepared.placement.frame_shape, prepared.scale)
+        return dense_logits(self._infer, prepared.image, self.spec.network, canvas)
+
+    def retina_score(self, image: np.ndarray) -> float:
+        """Above 0 if a working image shows a retina."""
+        return self._model.retina_score(image)
+
     def describe(self) -> Setup:
         return Setup(
             model=self.spec.name,
@@ -192,9 +204,9 @@ class Segmenter:
     ) -> Outcome:
         prepared = prepare(frame, self.preprocessing, known_fov)
         placement = prepared.placement
-        retina = self._model.gate.score(prepared.image)
+        retina = self.retina_score(prepared.image)
         clock.lap("preprocessing")
-        logits = self.logits(prepared.image)
+        logits = self.logits_of(prepared)
         clock.lap("network")
         mask = placement.mask(logits, self.spec.logit_threshold)
         share = np.count_nonzero(mask) / math.prod(placement.fov.shape)

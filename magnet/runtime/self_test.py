@@ -16,7 +16,7 @@ from magnet.model.gate import read_gate
 from magnet.model.parity import Parity
 from magnet.model.references import Reference
 from magnet.model.spec import Preprocessing
-from magnet.runtime.gate import RetinaGate, gate_input
+from magnet.runtime.gate import gate_input
 from magnet.runtime.preprocess import prepare
 from magnet.runtime.result import Setup
 from magnet.runtime.segmenter import Segmenter
@@ -59,6 +59,7 @@ def run_self_test(model: StrPath, **settings: Any) -> SelfTest:
         )
         found = verdict.enforce(f"{folder} on {segmenter.backend} {segmenter.precision}")
         host_steps.result()
+        _check_gate(segmenter, prepare(read_image(SAMPLE), spec.preprocessing).image)
     return SelfTest(segmenter.describe(), len(bundle.manifest.files), found)
 
 
@@ -70,14 +71,12 @@ def _check_host_steps(references: list[Reference], preprocessing: Preprocessing)
             made_here = gate_input(image)
             stored = gate_input(reference.image)
             parity.enforce_preprocessing(reference.name, made_here, stored)
-    _check_gate(prepare(read_image(SAMPLE), preprocessing).image)
 
 
-def _check_gate(sample: np.ndarray) -> None:
-    gate = RetinaGate()
-    if not gate.score(sample) > 0:
+def _check_gate(segmenter: Segmenter, sample: np.ndarray) -> None:
+    if not segmenter.retina_score(sample) > 0:
         raise ParityError("the retina gate does not take the sample for a retina on this machine")
     rows, columns = np.indices(sample.shape) // _SQUARE
     chessboard = np.asarray((rows + columns) % 2, np.float32)
-    if not gate.score(chessboard) < 0:
+    if not segmenter.retina_score(chessboard) < 0:
         raise ParityError("the retina gate takes a chessboard for a retina on this machine")

@@ -8,9 +8,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
+import numpy as np
+
 from magnet.errors import ModelError, UsageError
 from magnet.model.finding import ModelFiles
 from magnet.runtime.backends import selection
+from magnet.runtime.backends.graphs import GRAPH_RUNTIMES, open_graph
 from magnet.runtime.backends.protocol import Backend
 from magnet.runtime.backends.request import Loaded, Request
 from magnet.runtime.gate import RetinaGate
@@ -20,7 +23,6 @@ _all_models = weakref.WeakSet["SharedModel"]()
 
 class SharedModel:
     def __init__(self, files: ModelFiles, request: Request) -> None:
-        self.gate = RetinaGate()
         self._adopt(selection.load(files, request))
         chosen = self.loaded.backend
         self._files = files
@@ -41,6 +43,10 @@ class SharedModel:
                 self._reopen()
             yield self.loaded.backend
 
+    def retina_score(self, image: np.ndarray) -> float:
+        with self.lane(), self._gating:
+            return self.gate.score(image)
+
     def close(self) -> None:
         with self._closing, ExitStack() as held:
             if not self._is_closed:
@@ -50,29 +56,41 @@ class SharedModel:
                 self._free()
 
     def _adopt(self, loaded: Loaded) -> None:
+        with ExitStack() as opened:
+            opened.callback(loaded.backend.close)
+            self.gate = _gate_beside(loaded.backend)
+            opened.callback(self.gate.close)
+            close_both = opened.pop_all().close
         self.loaded = loaded
         self._is_inherited = False
         # GPU memory is not garbage-collected. At exit the driver may be gone, and frees it itself.
-        self._free = weakref.finalize(self, loaded.backend.close)
+        self._free = weakref.finalize(self, close_both)
         self._free.atexit = False
 
     def _make_locks(self) -> None:
         self._lanes = threading.Semaphore(self.loaded.backend.lanes)
+        self._gating = threading.Lock()
         self._closing = threading.Lock()
 
     def _after_fork(self) -> None:
         """The backend's threads stayed in the parent, so using or freeing it could hang."""
         self._free.detach()
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self.loaded.backend))  # not even at exit
+        for inherited in (self.loaded.backend, self.gate):
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(inherited))  # not even at exit
         self._is_inherited = True
         self._make_locks()
-        self.gate.renew_lock()
 
     def _reopen(self) -> None:
         loaded = selection.load(self._files, self._request)
         if loaded.checksum != self.loaded.checksum:
             raise ModelError("the model's files have changed since this Segmenter was made")
         self._adopt(loaded)
+
+
+def _gate_beside(backend: Backend) -> RetinaGate:
+    if backend.device == "cpu" and backend.name in GRAPH_RUNTIMES:
+        return RetinaGate(lambda graph: open_graph(backend.name, graph, "fp32", threads=1))
+    return RetinaGate()
 
 
 def _after_fork() -> None:

@@ -11,6 +11,7 @@ from magnet.model.geometry import MAX_TILE, SIDE_STEP, canvas_side, round_up
 from magnet.model.spec import NetworkConfig
 
 Infer = Callable[[np.ndarray], np.ndarray]  # float32 (N, 1, H, W) images to logits alike
+Shape = tuple[int, int]
 
 
 def paper_stride(patch: int) -> int:
@@ -25,11 +26,19 @@ class _Span(NamedTuple):
 
 
 def dense_logits(
-    infer: Infer, image: np.ndarray, config: NetworkConfig, max_tile: int = MAX_TILE
+    infer: Infer,
+    image: np.ndarray,
+    config: NetworkConfig,
+    canvas_shape: Shape | None = None,
+    max_tile: int = MAX_TILE,
 ) -> np.ndarray:
-    """One pass over the image. Tiles overlap by all that the network sees, so leave no seam."""
-    height, width = (canvas_side(side, config) for side in image.shape)
-    canvas, window = _pad(image, [height, width])
+    """One pass over the image. Tiles overlap by all that the network sees, so leave no seam.
+
+    `canvas_shape` is by default the smallest that holds the image.
+    """
+    smallest = canvas_side(image.shape[0], config), canvas_side(image.shape[1], config)
+    height, width = canvas_shape or smallest
+    canvas, window = _pad(image, (height, width), centred_in=smallest)
     if max(height, width) <= max_tile:
         return infer(canvas[None, None])[0, 0][window]
     logits = np.empty_like(canvas)
@@ -60,7 +69,7 @@ def patch_logits(
 ) -> np.ndarray:
     """Overlapping patches, blended with weights that fall towards each patch's edges."""
     height, width = (patch + round_up(max(side - patch, 0), stride) for side in image.shape)
-    canvas, window = _pad(image, [height, width])
+    canvas, window = _pad(image, (height, width), centred_in=(height, width))
     ramp = np.sin(np.pi * (np.arange(patch, dtype=np.float32) + 0.5) / patch) ** 2
     taper = np.outer(ramp, ramp)
     total = np.zeros_like(canvas)
@@ -77,14 +86,16 @@ def patch_logits(
     return (total / weight)[window]
 
 
-def _pad(image: np.ndarray, sides: list[int]) -> tuple[np.ndarray, tuple[slice, ...]]:
-    """The image centred on a black canvas, and where it lies."""
+def _pad(
+    image: np.ndarray, shape: Shape, centred_in: Shape
+) -> tuple[np.ndarray, tuple[slice, ...]]:
+    """The image on a black canvas, and where it lies: in the middle of its top left part."""
     window = tuple(
         slice((side - length) // 2, (side - length) // 2 + length)
-        for side, length in zip(sides, image.shape, strict=True)
+        for side, length in zip(centred_in, image.shape, strict=True)
     )
-    if image.shape == tuple(sides):
+    if image.shape == shape:
         return np.ascontiguousarray(image, np.float32), window
-    canvas = np.zeros(sides, np.float32)
+    canvas = np.zeros(shape, np.float32)
     canvas[window] = image
     return canvas, window

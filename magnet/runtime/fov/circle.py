@@ -9,6 +9,7 @@ from magnet.model import fov_rules as rules
 from magnet.runtime.fov.field import Circle
 
 _RIDGE = 1e-6 * np.eye(3)  # keeps the system solvable when its points lie in a line
+_CLEAN_RIM = 0.95  # of the points; a camera's notch takes about 0.03
 _LINE_MIDDLES = np.arange(0, rules.THUMBNAIL, rules.EDGE_STRIDE) + 0.5
 _ACROSS = np.tile(_LINE_MIDDLES, 2)  # once for where lines enter, and once for where they leave
 
@@ -95,13 +96,13 @@ def _fit_circle(points: np.ndarray, unit: float) -> _Fit:
     terms = np.array([2 * x, 2 * y, np.ones_like(x), x * x + y * y])
     equations = _Equations(terms, terms.astype(np.float32))
 
-    on_rim = _vote(equations, len(points))
-    for _ in range(rules.REFITS):
-        fitted_to = on_rim
-        refit = _solve(equations, np.flatnonzero(fitted_to)[None])  # one candidate
-        on_rim = refit.on_rim[0]
-        if np.array_equal(on_rim, fitted_to):
-            break
+    # Most rims are clean, and then one fit to all the points spares the vote.
+    refit = _fit_to(equations, np.ones(len(points), bool))
+    support = refit.on_rim.mean()
+    if support < _CLEAN_RIM:
+        refit = _refine(equations, _vote(equations, len(points)))
+    elif support < 1:
+        refit = _refine(equations, refit.on_rim[0])
 
     origin_x, origin_y = origin
     circle = Circle(
@@ -109,7 +110,21 @@ def _fit_circle(points: np.ndarray, unit: float) -> _Fit:
         y=float(refit.y[0] * unit + origin_y),
         radius=float(refit.radius[0] * unit),
     )
-    return _Fit(circle, on_rim)
+    return _Fit(circle, refit.on_rim[0])
+
+
+def _refine(equations: _Equations, on_rim: np.ndarray) -> _Candidates:
+    for _ in range(rules.REFITS):
+        refit = _fit_to(equations, on_rim)
+        if np.array_equal(refit.on_rim[0], on_rim):
+            break
+        on_rim = refit.on_rim[0]
+    return refit
+
+
+def _fit_to(equations: _Equations, is_chosen: np.ndarray) -> _Candidates:
+    """One candidate."""
+    return _solve(equations, np.flatnonzero(is_chosen)[None])
 
 
 def _vote(equations: _Equations, point_count: int) -> np.ndarray:

@@ -17,7 +17,7 @@ os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"  # read at import
 import openvino as ov
 
 _FLOAT_TYPES = {"fp32": "f32", "int8": "f32", "bf16": "bf16", "fp16": "f16"}
-_KEPT_SHAPES = 10  # every cut of the field that cameras make, upright and turned
+_KEPT_SHAPES = 4  # the square canvas, the flat one upright and turned, and a batch of patches
 
 
 class OpenVinoBackend:
