@@ -1,20 +1,65 @@
 """What training makes smaller."""
 
+import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from magnet.training.recipes import Method
 
 _SMOOTHING = 1  # pixels, so that a batch without vessels has a Dice too
+_STEEPNESS = 1.5  # of the sigmoid that stands in for the threshold when pieces are counted
+# East, then anticlockwise, as (row, column).
+_AROUND = ((0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1), (1, 0), (1, 1))
 
 
 def vessel_loss(logits: Tensor, labels: Tensor, method: Method) -> Tensor:
     """The labels may be finer than the logits."""
+    working_pixels = logits.numel()
     # Scaled back as the runtime scales them, so that it learns where in a pixel an edge lies.
     logits = F.interpolate(logits.float(), labels.shape[2:], mode="bilinear")
     cross_entropy = F.binary_cross_entropy_with_logits(logits, labels)
     dice = _soft_dice(logits.sigmoid(), labels)
-    return cross_entropy + method.dice_weight * (1 - dice)
+    loss = cross_entropy + method.dice_weight * (1 - dice)
+    if method.piece_cost:
+        loss = loss + method.piece_cost * soft_pieces(logits) / working_pixels
+    return loss
+
+
+def soft_pieces(logits: Tensor) -> Tensor:
+    """The masks' 8-connected pieces less their loops, as a count that has a gradient.
+
+    As a threshold falls, a piece appears at each peak, and two ends meet at each saddle. So the
+    count is of the peaks above the threshold less the saddles above it, and its gradient lowers
+    specks and lifts the weakest point of each gap. It leaves a vessel's width alone.
+    """
+    above = torch.sigmoid(_STEEPNESS * _shifted(logits, 0, 0))
+    return (_pieces_gained(logits.detach()) * above).sum()
+
+
+def _pieces_gained(logits: Tensor) -> Tensor:
+    """What each pixel adds to the count as it joins the mask: 1 at a peak, -1 at a saddle."""
+    centre = _shifted(logits, 0, 0)
+    lower = []
+    for offset in _AROUND:
+        neighbour = _shifted(logits, *offset)
+        # Of two equal pixels, the later one in reading order counts as the lower.
+        lower.append(neighbour <= centre if offset > (0, 0) else neighbour < centre)
+
+    # Yokoi's connectivity number: the separate runs of higher pixels around this one.
+    runs = torch.zeros_like(centre, dtype=torch.int8)
+    is_peak = torch.ones_like(centre, dtype=torch.bool)
+    for side in range(0, len(_AROUND), 2):
+        corner_and_next = lower[side + 1] & lower[(side + 2) % len(_AROUND)]
+        runs += lower[side] & ~corner_and_next
+        is_peak &= lower[side] & corner_and_next
+    ends_joined = (runs - 1).clamp_min(0)
+    return is_peak.to(torch.int8) - ends_joined
+
+
+def _shifted(maps: Tensor, rows: int, columns: int) -> Tensor:
+    """For each pixel that is not on the border, its neighbour at this offset."""
+    height, width = maps.shape[2:]
+    return maps[..., 1 + rows : height - 1 + rows, 1 + columns : width - 1 + columns]
 
 
 def _soft_dice(probability: Tensor, labels: Tensor) -> Tensor:

@@ -54,6 +54,7 @@ class Method:
     """How a batch becomes new weights."""
 
     dice_weight: float  # of the Dice loss, beside cross-entropy
+    piece_cost: float  # a piece of a mask costs as much as this many wrong working pixels
     gradient_limit: float  # on the norm of all gradients
     uses_muon: bool  # for wide convolutions
     weight_decay: float
@@ -65,6 +66,7 @@ class Method:
 
 TUNED = Method(
     dice_weight=0.5,
+    piece_cost=25.0,
     gradient_limit=1.0,
     uses_muon=True,
     weight_decay=0.05,
@@ -75,6 +77,7 @@ TUNED = Method(
 )
 PUBLISHED = Method(
     dice_weight=0.0,
+    piece_cost=0.0,
     gradient_limit=math.inf,
     uses_muon=False,
     weight_decay=0.0,
