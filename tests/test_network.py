@@ -5,7 +5,7 @@ from magnet import ModelError
 from magnet.model.finding import SHIPPED, find_model
 from magnet.network.blocks import DropBlock, GroupedAttention
 from magnet.network.folding import fold
-from magnet.network.model import MAGNet
+from magnet.network.model import build_network
 from magnet.network.weights import load_network, read_tensors, write_tensors
 
 
@@ -22,7 +22,7 @@ def test_has_the_papers_size():
 
 def test_every_parameter_gets_a_gradient(shipped):
     config = shipped[1].network
-    network, image = MAGNet(config), torch.rand(2, 1, config.patch, 2 * config.patch)
+    network, image = build_network(config), torch.rand(2, 1, config.patch, 2 * config.patch)
     logits = network(image)
     logits.square().mean().backward()
     assert logits.shape == image.shape

@@ -9,12 +9,14 @@ from magnet.files import SEAL
 from magnet.io.records import Json, from_json, to_json
 from magnet.model.training_record import TrainingRecord
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _FIRST_SEALED_FORMAT = 3  # of weights and of bundles; earlier ones have no checksum of their own
 MIN_DIAMETER = 96
 MAX_DIAMETER = 4096
 WINDOW_CELLS = 3  # channel attention pools over this many cells a side
 _CELL = 16  # side of an attention cell, after the stem
+STUDENT = "student"  # the one variant that is not among the paper's
+_STUDENT_HALO_CELLS = 2
 
 
 @dataclass(frozen=True)
@@ -43,17 +45,21 @@ VARIANTS = {
 
 @dataclass(frozen=True)
 class NetworkConfig:
-    """MAG-Net's shape. Lengths derived here are in working pixels."""
+    """A vessel network's shape. Lengths derived here are in working pixels."""
 
-    widths: tuple[int, ...] = (16, 32, 64, 128)  # three encoder levels, then the bottleneck
+    widths: tuple[int, ...] = (16, 32, 64, 128)  # the encoder's levels, then the bottleneck
     stem_stride: int = 1
-    head_width: int = 16
+    head_width: int = 16  # of the multi-scale fusion, where there is one
     drop_rate: float = 0.02
-    variant: str = "magnet"
+    variant: str = "magnet"  # one of VARIANTS, or STUDENT
+
+    @property
+    def is_student(self) -> bool:
+        return self.variant == STUDENT
 
     @property
     def cell(self) -> int:
-        """Side of an attention cell; the network's input sides are multiples of it."""
+        """The network's input sides are multiples of this. MAG-Net's attention pools by cells."""
         return _CELL * self.stem_stride
 
     @property
@@ -64,7 +70,8 @@ class NetworkConfig:
     @property
     def halo(self) -> int:
         """No output pixel of a cell depends on input further than this from the cell."""
-        return VARIANTS[self.variant].halo_cells * self.cell
+        cells = _STUDENT_HALO_CELLS if self.is_student else VARIANTS[self.variant].halo_cells
+        return cells * self.cell
 
 
 @dataclass(frozen=True)
@@ -117,7 +124,7 @@ class ModelSpec:
             raise ModelError(
                 f"{source}: threshold {self.threshold} or diameter {diameter} is out of range"
             )
-        if self.network.variant not in VARIANTS:
+        if self.network.variant not in (*VARIANTS, STUDENT):
             raise ModelError(f"{source}: no network is called {self.network.variant!r}")
 
 

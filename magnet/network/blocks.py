@@ -8,6 +8,8 @@ from torch.nn import functional as F
 
 from magnet.model.spec import WINDOW_CELLS
 
+_PRIOR_LOGIT = -2.0  # about a tenth of a retina is vessel
+
 
 def conv_unit(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
     conv = nn.Conv2d(inputs, outputs, kernel, stride, (kernel - stride + 1) // 2, bias=False)
@@ -23,6 +25,13 @@ def up_unit(inputs: int, outputs: int) -> nn.Sequential:
 
 def double_conv(inputs: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(conv_unit(inputs, outputs), conv_unit(outputs, outputs))
+
+
+def logit_head(inputs: int, outputs: int, kernel: int = 1) -> nn.Conv2d:
+    conv = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2)
+    assert conv.bias is not None
+    nn.init.constant_(conv.bias, _PRIOR_LOGIT)
+    return conv
 
 
 def channel_mlp(channels: int) -> nn.Sequential:

@@ -1,4 +1,4 @@
-"""The whole network, under one config."""
+"""MAG-Net, and the factory that builds any vessel network from its config."""
 
 from collections.abc import Callable
 from functools import partial
@@ -10,15 +10,20 @@ from torch.nn import functional as F
 
 from magnet.model.spec import VARIANTS, NetworkConfig
 from magnet.network import blocks, variants
-from magnet.network.blocks import GAE, HCF, MFF, conv_unit, double_conv, up_unit
+from magnet.network.blocks import GAE, HCF, MFF, conv_unit, double_conv, logit_head, up_unit
+from magnet.network.student import Student
 
-_PRIOR_LOGIT = -2.0  # about a tenth of a retina is vessel
 _ATTENTION = {
     "gae": blocks.GroupedAttention,
     "se": variants.SqueezeExcitation,
     "cbam": variants.CBAM,
     "gc": variants.GlobalContext,
 }
+
+
+def build_network(config: NetworkConfig) -> nn.Module:
+    """With random weights."""
+    return Student(config) if config.is_student else MAGNet(config)
 
 
 class MAGNet(nn.Module):
@@ -57,10 +62,8 @@ class MAGNet(nn.Module):
         self.decoder = nn.ModuleList(level(2 * width, width) for width in widths[:-1])
         self.fusion = MFF(widths[::-1], config.head_width) if variant.has_mff else None
         head_inputs = widths[0] + config.head_width if variant.has_mff else widths[0]
-        self.head = nn.Conv2d(head_inputs, stride**2, 1)
+        self.head = logit_head(head_inputs, stride**2)
         self.unstem = nn.PixelShuffle(stride) if has_stem else nn.Identity()
-        assert self.head.bias is not None
-        nn.init.constant_(self.head.bias, _PRIOR_LOGIT)
 
     def forward(self, image: Tensor) -> Tensor:
         x = self.stem(image)

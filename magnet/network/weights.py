@@ -9,13 +9,13 @@ from pathlib import Path
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
-from torch import Tensor
+from torch import Tensor, nn
 
 from magnet.errors import ModelError
 from magnet.files import seal_holds, sealed, sha256, write_whole
 from magnet.model.finding import WEIGHTS_FILE
 from magnet.model.spec import ModelSpec, must_be_sealed
-from magnet.network.model import MAGNet
+from magnet.network.model import build_network
 
 
 def write_tensors(path: Path, tensors: dict[str, Tensor], spec: ModelSpec) -> None:
@@ -45,7 +45,7 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], ModelSpec]:
     return tensors, spec
 
 
-def load_network(path: Path) -> tuple[MAGNet, ModelSpec]:
+def load_network(path: Path) -> tuple[nn.Module, ModelSpec]:
     """The network in evaluation mode, and its spec."""
     tensors, spec = read_tensors(path)
     if any(name.startswith("average.") for name in tensors):
@@ -54,7 +54,7 @@ def load_network(path: Path) -> tuple[MAGNet, ModelSpec]:
             "`magnet train --resume` writes when it ends"
         )
     try:
-        network = MAGNet(spec.network)
+        network = build_network(spec.network)
         network.load_state_dict(tensors)
     except RuntimeError as error:
         raise ModelError(
@@ -63,7 +63,7 @@ def load_network(path: Path) -> tuple[MAGNet, ModelSpec]:
     return network.eval(), spec
 
 
-def network_checksum(network: MAGNet, spec: ModelSpec) -> str:
+def network_checksum(network: nn.Module, spec: ModelSpec) -> str:
     """Of all that decides the logits. Unlike a file's, it is the same in every format."""
     parts = [_tensors_checksum(network.state_dict()), asdict(spec.network)]
     return sha256(json.dumps([*parts, asdict(spec.preprocessing)], sort_keys=True).encode())

@@ -15,7 +15,7 @@ from magnet.io.locks import alone_in
 from magnet.model.finding import WEIGHTS_FILE, find_model
 from magnet.model.spec import ModelSpec
 from magnet.model.training_record import Progress
-from magnet.network.model import MAGNet
+from magnet.network.model import build_network
 from magnet.network.weights import load_network, read_tensors
 from magnet.runtime.options import check_device
 from magnet.training import checkpoints
@@ -93,9 +93,10 @@ def _make_learner(
     plan: Plan, start: Start | None, checkpoint: Checkpoint | None, team: Team
 ) -> Learner:
     torch.manual_seed(plan.record.seed)
-    network = (
-        copy.deepcopy(start.network) if start and not checkpoint else MAGNet(plan.spec.network)
-    )
+    if start and not checkpoint:
+        network = copy.deepcopy(start.network)
+    else:
+        network = build_network(plan.spec.network)
     learner = Learner(network, plan.recipe, team, plan.precision)
     if checkpoint:
         learner.restore(checkpoint.tensors, plan.record.progress.steps)

@@ -145,7 +145,7 @@ def _new_spec(
         network = origin.network
         preprocessing = origin.preprocessing
     else:
-        network = replace(recipe.network, variant=options.variant or recipe.network.variant)
+        network = recipe.network_as(options.variant)
         preprocessing = Preprocessing(recipe.diameter or _own_diameter(training))
     if options.diameter:
         preprocessing = replace(preprocessing, diameter=options.diameter)

@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from magnet.model.spec import NetworkConfig
+from magnet.model.spec import STUDENT, NetworkConfig
 
 PAPER_PATCHES = 104_800
 PAPER_EPOCHS = 100
 _PAPER_BATCHES = {"STARE": 64}  # other sets take the recipe's
 _GPU_BATCHES = 16  # a CPU's batch would leave a GPU idle
+
+# The student has too few levels to lend its widths to the paper's networks.
+_STRIDED_MAGNET = NetworkConfig((24, 32, 48, 64), stem_stride=4, head_width=8, drop_rate=0.0)
 
 _WARM_UP_STEPS = 30
 _FALLING_SHARE = 0.7  # of the budget
@@ -102,6 +105,13 @@ class Recipe:
     method: Method = TUNED
     validates: bool = True  # or else it trains on every photograph, and keeps a fixed threshold
 
+    def network_as(self, variant: str | None) -> NetworkConfig:
+        """One of the paper's networks in place of its own."""
+        if variant is None:
+            return self.network
+        shape = _STRIDED_MAGNET if self.network.is_student else self.network
+        return replace(shape, variant=variant)
+
 
 RECIPES = {
     "base": Recipe(
@@ -114,7 +124,7 @@ RECIPES = {
         learning_rate=3e-3,
     ),
     "fast": Recipe(
-        network=NetworkConfig((24, 32, 48, 64), stem_stride=4, head_width=8, drop_rate=0.0),
+        network=NetworkConfig((32, 64, 96), 4, head_width=0, drop_rate=0.0, variant=STUDENT),
         diameter=576,
         sampling=AugmentedCrops(),
         crop=256,
