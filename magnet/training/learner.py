@@ -50,11 +50,11 @@ class Learner:
             live[name].copy_(tensor)
         self._optimiser.resume_after(steps)
 
-    def compute_gradients(self, batch: Batch) -> Tensor:
+    def compute_gradients(self, batch: Batch, piece_share: float) -> Tensor:
         """Returns the loss. On a GPU it does so before the work is done."""
         with self._autocast:
             logits = self._shared_network(batch.images)
-        loss = vessel_loss(logits, batch.labels, self._method)
+        loss = vessel_loss(logits, batch.labels, self._method, piece_share)
         self._network.zero_grad()
         loss.backward()
         return loss.detach()

@@ -12,7 +12,7 @@ _STEEPNESS = 1.5  # of the sigmoid that stands in for the threshold when pieces 
 _AROUND = ((0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1), (1, 0), (1, 1))
 
 
-def vessel_loss(logits: Tensor, labels: Tensor, method: Method) -> Tensor:
+def vessel_loss(logits: Tensor, labels: Tensor, method: Method, piece_share: float) -> Tensor:
     """The labels may be finer than the logits."""
     working_pixels = logits.numel()
     # Scaled back as the runtime scales them, so that it learns where in a pixel an edge lies.
@@ -20,20 +20,24 @@ def vessel_loss(logits: Tensor, labels: Tensor, method: Method) -> Tensor:
     cross_entropy = F.binary_cross_entropy_with_logits(logits, labels)
     dice = _soft_dice(logits.sigmoid(), labels)
     loss = cross_entropy + method.dice_weight * (1 - dice)
-    if method.piece_cost:
-        loss = loss + method.piece_cost * soft_pieces(logits) / working_pixels
+    if piece_cost := piece_share * method.piece_cost:
+        loss = loss + piece_cost * needless_pieces(logits, labels) / working_pixels
     return loss
 
 
-def soft_pieces(logits: Tensor) -> Tensor:
-    """The masks' 8-connected pieces less their loops, as a count that has a gradient.
+def needless_pieces(logits: Tensor, labels: Tensor) -> Tensor:
+    """The masks' specks off the labels and their gaps on them, as a count that has a gradient.
 
-    As a threshold falls, a piece appears at each peak, and two ends meet at each saddle. So the
-    count is of the peaks above the threshold less the saddles above it, and its gradient lowers
-    specks and lifts the weakest point of each gap. It leaves a vessel's width alone.
+    As a threshold falls, an 8-connected piece appears at each peak, and two ends meet at each
+    saddle. So a speck is a peak above the threshold and a gap is a saddle below it. The gradient
+    reaches those pixels alone, not a vessel's edges. Without the labels, a network could earn
+    saddles without end by drawing a mesh.
     """
-    above = torch.sigmoid(_STEEPNESS * _shifted(logits, 0, 0))
-    return (_pieces_gained(logits.detach()) * above).sum()
+    gained = F.pad(_pieces_gained(logits.detach()), [1] * 4).to(logits.dtype)
+    false_peaks = gained.clamp_min(0) * (1 - labels)
+    true_saddles = -gained.clamp_max(0) * labels
+    above = torch.sigmoid(_STEEPNESS * logits)
+    return torch.lerp(true_saddles, false_peaks, above).sum()
 
 
 def _pieces_gained(logits: Tensor) -> Tensor:

@@ -18,6 +18,8 @@ _WARM_UP_STEPS = 30
 _FALLING_SHARE = 0.7  # of the budget
 _LAST_RATE = 0.01  # of the full learning rate
 _LEAST_AVERAGING = 0.004
+_STEPS_BEFORE_PIECES = 1000
+_STEPS_TO_FULL_PIECES = 2000  # after those
 
 
 @dataclass(frozen=True)
@@ -52,12 +54,20 @@ def newest_share(step: int, least: float = _LEAST_AVERAGING) -> float:
     return max(least, 10 / (step + 9))
 
 
+def piece_share(step: int) -> float:
+    """How much of its cost a piece has at `step`, in a run from random weights.
+
+    Early masks are noise, whose countless pieces would drown all else that there is to learn.
+    """
+    return min(max(step - _STEPS_BEFORE_PIECES, 0) / _STEPS_TO_FULL_PIECES, 1.0)
+
+
 @dataclass(frozen=True)
 class Method:
     """How a batch becomes new weights."""
 
     dice_weight: float  # of the Dice loss, beside cross-entropy
-    piece_cost: float  # a piece of a mask costs as much as this many wrong working pixels
+    piece_cost: float  # a speck or a gap costs as much as this many wrong working pixels
     gradient_limit: float  # on the norm of all gradients
     uses_muon: bool  # for wide convolutions
     weight_decay: float
@@ -69,7 +79,7 @@ class Method:
 
 TUNED = Method(
     dice_weight=0.5,
-    piece_cost=25.0,
+    piece_cost=35.0,
     gradient_limit=1.0,
     uses_muon=True,
     weight_decay=0.05,
@@ -126,10 +136,10 @@ RECIPES = {
     "fast": Recipe(
         network=NetworkConfig((32, 64, 96), 4, head_width=0, drop_rate=0.0, variant=STUDENT),
         diameter=576,
-        sampling=AugmentedCrops(),
+        sampling=AugmentedCrops(untouched=0.4),
         crop=256,
-        batch=4,
-        steps=24_000,
+        batch=8,
+        steps=20_000,
         learning_rate=4e-3,
     ),
     "paper": Recipe(

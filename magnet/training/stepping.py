@@ -14,7 +14,7 @@ from magnet.training.learner import Learner
 from magnet.training.patches import PatchSampler
 from magnet.training.planning import Plan
 from magnet.training.processes import Team
-from magnet.training.recipes import PlainPatches, newest_share
+from magnet.training.recipes import PlainPatches, newest_share, piece_share
 from magnet.training.sampling import Batch, CropSampler
 
 _CURVE_POINTS = 200
@@ -30,7 +30,8 @@ def take_steps(learner: Learner, plan: Plan, team: Team) -> Iterator[None]:
     batch = draw()
     skipped_in_a_row = 0
     while progress.done < 1:
-        loss = learner.compute_gradients(batch)
+        pieces = 1.0 if plan.record.started_from else piece_share(progress.steps)
+        loss = learner.compute_gradients(batch, pieces)
         batch = draw()  # queued behind the gradients, so that a GPU has work while they are read
         if learner.apply_gradients(progress.steps + 1, progress.done):
             skipped_in_a_row = 0
