@@ -19,7 +19,7 @@ _LEAST_USEFUL_DICE = 0.3  # marking the whole field scores about 0.2
 
 
 @click.command()
-@click.argument("data", nargs=-1, required=True, type=FOLDER)
+@click.argument("data", nargs=-1, type=FOLDER)
 @output_option
 @click.option(
     "--recipe",
@@ -62,7 +62,22 @@ _LEAST_USEFUL_DICE = 0.3  # marking the whole field scores about 0.2
     multiple=True,
     type=POSITIVE,
     metavar="N",
-    help="How much a set counts; give one for each, in order.  [default: as their sizes]",
+    help="How much a set counts; give one for each of DATA and then of --unlabelled, in order.  "
+    "[default: as their sizes, with half for what a teacher labels]",
+)
+@click.option(
+    "--teacher",
+    metavar="MODEL",
+    help="Learn from this model's probabilities too: base, fast, a bundle, a run or a safetensors "
+    "file. It labels the --unlabelled photographs, or else those of DATA.",
+)
+@click.option(
+    "--unlabelled",
+    multiple=True,
+    type=FOLDER,
+    metavar="DIR",
+    help="A folder of photographs for --teacher to label; may be repeated. Its labels and its "
+    "validation and test parts are never used.",
 )
 @click.option(
     "--precision",
@@ -92,7 +107,10 @@ _LEAST_USEFUL_DICE = 0.3  # marking the whole field scores about 0.2
 )
 @device_option
 def train(data: tuple[Path, ...], output: Path, resume: bool, device: str, **settings: Any) -> None:
-    """Train on the training parts of the labelled sets in DATA."""
+    """Train on the training parts of the labelled sets in DATA.
+
+    With --teacher and --unlabelled, DATA may be left out.
+    """
     require("train", "torch", "safetensors")
     from magnet.training import loop
 
@@ -100,11 +118,12 @@ def train(data: tuple[Path, ...], output: Path, resume: bool, device: str, **set
     if is_first_process:
         note_unused_in(*data)
     keep_freed_memory()
+    options = Options(**settings)
     with ShareBar(disable=not is_first_process) as bar:
         spec = loop.train(
             data,
             output,
-            Options(**settings),
+            options,
             resume=resume,
             device=device,
             on_step=lambda progress: bar.show(progress.done, _in_words(progress)),
@@ -114,7 +133,8 @@ def train(data: tuple[Path, ...], output: Path, resume: bool, device: str, **set
         if spec.training.progress.validations:
             click.echo(_verdict(spec.training, spec.threshold))
         click.echo(f"the weights and learning curves are in {output}")
-        click.echo(f"next: {_next_step(spec.training, output, data[0])}")
+        photographs = data[0] if data else Path(options.unlabelled[0])
+        click.echo(f"next: {_next_step(spec.training, output, photographs)}")
 
 
 def _in_words(progress: Progress) -> str:
@@ -128,16 +148,18 @@ def _verdict(record: TrainingRecord, threshold: float) -> str:
     _, first = record.progress.validations[0]
     _, last = record.progress.validations[-1]
     before = f" (before fine-tuning, {first:.4f})" if record.started_from else ""
+    measure = "validation Dice" if record.data else f"Dice against {record.teacher}'s masks"
     if record.kept_starting_weights:
         return (
-            f"validation Dice fell to {last:.4f}{before}, so the run keeps the weights of "
+            f"{measure} fell to {last:.4f}{before}, so the run keeps the weights of "
             f"{record.started_from}, which are better"
         )
-    return f"validation Dice {last:.4f} at threshold {threshold}{before}"
+    return f"{measure} {last:.4f} at threshold {threshold}{before}"
 
 
 def _next_step(record: TrainingRecord, run: Path, photographs: Path) -> str:
     dice = record.progress.validation_dice
     if dice is not None and dice < _LEAST_USEFUL_DICE and not record.kept_starting_weights:
-        return "check the labels or train for longer, as this model finds few vessels"
+        suspect = "labels" if record.data else "photographs"
+        return f"check the {suspect} or train for longer, as this model finds few vessels"
     return shlex.join(["magnet", "export", str(run), "-o", "BUNDLE", "--calib", str(photographs)])

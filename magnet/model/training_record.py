@@ -24,8 +24,9 @@ class Budget:
 class PhotographCounts:
     """Counts and not names, since a user's file names can identify patients."""
 
-    training: int
+    training: int  # with labels
     validation: int
+    taught: int = optional(0)  # trained on with a teacher's probabilities
 
 
 @dataclass
@@ -49,7 +50,9 @@ class TrainingRecord:
     budget: Budget
     batch: int | None = optional()  # of all processes together; format 1 has none
     learning_rate: float | None = optional()  # nor this
-    data: tuple[str, ...]  # the sets' names
+    data: tuple[str, ...]  # the labelled sets' names; with none, validation is against the teacher
+    teacher: str | None = optional()
+    unlabelled: tuple[str, ...] = optional(())  # the folders' names
     shares: tuple[int | float, ...] = optional(())
     photographs: PhotographCounts
     started_from: str | None

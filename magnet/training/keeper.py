@@ -5,6 +5,7 @@ from pathlib import Path
 
 from torch import nn
 
+from magnet.io.datasets import Sample
 from magnet.model.finding import WEIGHTS_FILE
 from magnet.model.spec import ModelSpec
 from magnet.network.weights import write_tensors
@@ -42,7 +43,10 @@ class Keeper:
         self._validator = None
         self._start_dice = 0.0
         if plan.validation:
-            self._validator = Validator(plan.validation, list(plan.training), plan.spec)
+            # Where there are labels, they alone choose the threshold.
+            labelled = [example for example in plan.training if isinstance(example, Sample)]
+            voters = labelled or list(plan.training)
+            self._validator = Validator(plan.validation, voters, plan.spec)
         if self._validator and start:
             self._start_dice = self._validator.dice(start.network, start.spec.threshold)
             self._progress.validations = self._progress.validations or ((0, self._start_dice),)

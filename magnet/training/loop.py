@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, closing, nullcontext
 from pathlib import Path
 
 import torch
@@ -27,6 +27,7 @@ from magnet.training.options import Options
 from magnet.training.planning import Plan, make_plan, resume_plan
 from magnet.training.processes import Team, join_team
 from magnet.training.stepping import batch_source, take_steps
+from magnet.training.teaching import Teacher
 
 
 def train(
@@ -46,13 +47,18 @@ def train(
     """
     check_device(device)
     folder = Path(run)
-    with join_team(device) as team, alone_in(folder) if team.leads else nullcontext():
-        datasets = _open_datasets(data)
+    with (
+        join_team(device) as team,
+        alone_in(folder) if team.leads else nullcontext(),
+        _open_teacher(options) as teacher,
+    ):
+        notify = on_note if team.leads else lambda note: None
+        datasets = _open_datasets(data, options)
         if team.leads and not resume:
             checkpoints.check_unused(folder)
         start = _load_start(options, team)
         origin = start.spec if start else None
-        plan = make_plan(folder.resolve().name, datasets, options, origin, team)
+        plan = make_plan(folder.resolve().name, datasets, options, origin, team, teacher, notify)
         checkpoint = checkpoints.load(folder) if resume else None
         if checkpoint:
             plan = resume_plan(plan, checkpoint, options, team)
@@ -75,10 +81,17 @@ def train(
         return keeper.finish()
 
 
-def _open_datasets(data: Sequence[StrPath]) -> list[Dataset]:
-    if len({Path(path).resolve() for path in data}) < len(data):
-        # Its validation photographs would be trained on.
-        raise UsageError("a data set is named twice; to draw more crops from it, use --share")
+def _open_teacher(options: Options) -> AbstractContextManager[Teacher | None]:
+    return nullcontext() if options.teacher is None else closing(Teacher(options.teacher))
+
+
+def _open_datasets(data: Sequence[StrPath], options: Options) -> list[Dataset]:
+    if not data and not options.unlabelled:
+        raise UsageError("name a labelled set as DATA, or give --teacher and --unlabelled")
+    for folders in (data, options.unlabelled):
+        if len({Path(path).resolve() for path in folders}) < len(folders):
+            # Its validation photographs would be trained on.
+            raise UsageError("a data set is named twice; to draw more crops from it, use --share")
     return [open_dataset(path) for path in data]
 
 

@@ -28,7 +28,9 @@ class Options:
     precision: str = "auto"
     seed: int = 0
     licence: str = "unspecified"
-    shares: Sequence[float] = ()  # how much each data set counts; by default as its size
+    shares: Sequence[float] = ()  # how much each set counts: the labelled, then the unlabelled
+    teacher: StrPath | None = None
+    unlabelled: Sequence[StrPath] = ()  # folders of photographs for the teacher to label
 
     def __post_init__(self) -> None:
         recipe = self.recipe or "base"
@@ -40,6 +42,10 @@ class Options:
             raise UsageError(f"each --share must be a number above 0, not {list(self.shares)}")
         if self.shares and isinstance(RECIPES[recipe].sampling, PlainPatches):
             raise UsageError("the paper's recipe draws evenly from photographs; drop --share")
+        if self.unlabelled and self.teacher is None:
+            raise UsageError("--unlabelled needs a model to label them; add --teacher base")
+        if self.teacher is not None and isinstance(RECIPES[recipe].sampling, PlainPatches):
+            raise UsageError("the paper's recipe learns from labels alone; drop --teacher")
         if self.variant and self.start_from:
             raise UsageError("--from keeps its model's architecture, so it takes no --variant")
 

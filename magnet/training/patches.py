@@ -6,11 +6,11 @@ import cv2
 import numpy as np
 import torch
 
-from magnet.io.datasets import Sample
 from magnet.model.spec import Preprocessing
 from magnet.runtime.preprocess import prepare
 from magnet.training.recipes import PAPER_PATCHES, Recipe
 from magnet.training.sampling import Batch
+from magnet.training.teaching import Example
 
 
 class PatchSampler:
@@ -18,7 +18,7 @@ class PatchSampler:
 
     def __init__(
         self,
-        samples: Iterable[Sample],
+        samples: Iterable[Example],
         recipe: Recipe,
         preprocessing: Preprocessing,
         device: torch.device,
@@ -51,7 +51,7 @@ class PatchSampler:
         return Batch(patches[:, None, ..., 0], patches[:, None, ..., 1])
 
 
-def _working_pair(sample: Sample, preprocessing: Preprocessing, least: int) -> np.ndarray:
+def _working_pair(sample: Example, preprocessing: Preprocessing, least: int) -> np.ndarray:
     rgb, label = sample.load()
     prepared = prepare(rgb, preprocessing)
     boxed = label[prepared.placement.fov.box].astype(np.float32)

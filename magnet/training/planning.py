@@ -2,27 +2,28 @@
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from magnet.errors import UsageError
-from magnet.io.datasets import Dataset, Sample
-from magnet.io.images import read_image
+from magnet.io.datasets import Dataset
+from magnet.io.images import StrPath, read_image
+from magnet.io.pairing import split_named
 from magnet.io.records import to_json
 from magnet.model.spec import MAX_DIAMETER, MIN_DIAMETER, ModelSpec, Preprocessing
-from magnet.model.training_record import Budget, PhotographCounts, Progress, TrainingRecord
+from magnet.model.training_record import Budget, Progress, TrainingRecord
 from magnet.runtime.fov import find_fov
 from magnet.training.checkpoints import Checkpoint
 from magnet.training.learner import best_precision
+from magnet.training.material import Weighted, gather
 from magnet.training.options import Options
 from magnet.training.processes import Team
 from magnet.training.recipes import PAPER_EPOCHS, PAPER_PATCHES, RECIPES, Recipe
-from magnet.training.splitting import split_by_subject
+from magnet.training.teaching import Example, Teacher
 
 _FINE_TUNING_RATE = 0.2  # of the recipe's
 _FINE_TUNING_CUT = 40  # a whole run would learn a few photographs by heart
-
-Weighted = dict[Sample, float]  # each with its weight, which is 1 without shares
 
 
 @dataclass(frozen=True)
@@ -36,13 +37,19 @@ class Plan:
 
 
 def make_plan(
-    name: str, datasets: Sequence[Dataset], options: Options, origin: ModelSpec | None, team: Team
+    name: str,
+    datasets: Sequence[Dataset],
+    options: Options,
+    origin: ModelSpec | None,
+    team: Team,
+    teacher: Teacher | None = None,
+    on_note: Callable[[str], object] = lambda note: None,
 ) -> Plan:
     """`origin` is the spec of the weights to fine-tune."""
     recipe_name = options.recipe or _inherited_recipe(origin)
     recipe = RECIPES[recipe_name]
     set_names = tuple(dataset.name for dataset in datasets)
-    training, validation = _divide(datasets, recipe, options.seed)
+    material = gather(datasets, options, recipe.validates, teacher, on_note)
 
     usual_batch = recipe.sampling.batch_for(recipe.batch, set_names, team.on_gpu, team.size)
     batch = options.batch or usual_batch
@@ -57,19 +64,21 @@ def make_plan(
         batch=batch * team.size,
         learning_rate=learning_rate,
         data=set_names,
+        teacher=teacher.name if teacher else None,
+        unlabelled=tuple(map(_folder_name, options.unlabelled)),
         shares=tuple(options.shares),
-        photographs=PhotographCounts(len(training), len(validation)),
+        photographs=material.counts,
         started_from=origin.name if origin else None,
         precision=precision,
         progress=Progress(),
     )
     return Plan(
         recipe=replace(recipe, batch=batch, learning_rate=learning_rate),
-        spec=_new_spec(name, options, recipe, origin, training),
+        spec=_new_spec(name, options, recipe, origin, material.training),
         record=record,
         precision=precision,
-        training=_weighted(datasets, training, options.shares),
-        validation=_weighted(datasets, validation, options.shares),
+        training=material.training,
+        validation=material.validation,
     )
 
 
@@ -117,12 +126,10 @@ def _inherited_recipe(origin: ModelSpec | None) -> str:
     return name if name in RECIPES and RECIPES[name].validates else "base"
 
 
-def _divide(
-    datasets: Sequence[Dataset], recipe: Recipe, seed: int
-) -> tuple[list[Sample], list[Sample]]:
-    if recipe.validates:
-        return split_by_subject(datasets, seed)
-    return [sample for dataset in datasets for sample in dataset.part("train")], []
+def _folder_name(folder: StrPath) -> str:
+    """With its parent's, where its own says only which part of a set it is."""
+    path = Path(folder).resolve()
+    return f"{path.parent.name}/{path.name}" if split_named(path.name) else path.name
 
 
 def _budget(options: Options, recipe: Recipe, whole_batch: int) -> Budget:
@@ -139,7 +146,7 @@ def _new_spec(
     options: Options,
     recipe: Recipe,
     origin: ModelSpec | None,
-    training: Sequence[Sample],
+    training: Iterable[Example],
 ) -> ModelSpec:
     if origin:
         network = origin.network
@@ -152,22 +159,6 @@ def _new_spec(
     return ModelSpec(name, network, preprocessing, licence=options.licence)
 
 
-def _weighted(
-    datasets: Sequence[Dataset], samples: Sequence[Sample], shares: Sequence[float]
-) -> Weighted:
-    if not shares:
-        return dict.fromkeys(samples, 1.0)
-    if len(shares) != len(datasets):
-        raise UsageError(f"give one --share for each of the {len(datasets)} data sets, or none")
-    chosen = set(samples)
-    weights = {}
-    for dataset, share in zip(datasets, shares, strict=True):
-        part = [sample for sample in dataset.samples if sample in chosen]
-        for sample in part:
-            weights[sample] = share / sum(shares) * len(samples) / len(part)
-    return weights
-
-
-def _own_diameter(samples: Sequence[Sample]) -> int:
+def _own_diameter(samples: Iterable[Example]) -> int:
     found = statistics.median(find_fov(read_image(sample.image)).diameter for sample in samples)
     return min(max(round(found), MIN_DIAMETER), MAX_DIAMETER)

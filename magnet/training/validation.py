@@ -6,10 +6,11 @@ import numpy as np
 import torch
 from torch import nn
 
-from magnet.io.datasets import Sample, spread
+from magnet.io.datasets import spread
 from magnet.model.spec import ModelSpec
 from magnet.runtime.preprocess import Prepared, prepare
 from magnet.runtime.tiling import dense_logits
+from magnet.training.teaching import Example
 
 _THRESHOLDS = np.arange(20, 81) / 100
 _EVEN_ODDS = 0.5
@@ -21,7 +22,7 @@ _Case = tuple[Prepared, np.ndarray]  # a working image, and its label
 
 class Validator:
     def __init__(
-        self, samples: Mapping[Sample, float], training: Sequence[Sample], spec: ModelSpec
+        self, samples: Mapping[Example, float], training: Sequence[Example], spec: ModelSpec
     ) -> None:
         """`samples` are scored. Some of `training` may join them in choosing the threshold."""
         self._config, self._weights = spec.network, [*samples.values()]
@@ -70,6 +71,6 @@ class Validator:
         return np.array(scores)
 
 
-def _case(sample: Sample, spec: ModelSpec) -> _Case:
+def _case(sample: Example, spec: ModelSpec) -> _Case:
     rgb, label = sample.load()
     return prepare(rgb, spec.preprocessing), label
