@@ -12,6 +12,7 @@ from magnet.network.weights import write_tensors
 from magnet.training import checkpoints
 from magnet.training.learner import Learner
 from magnet.training.planning import Plan
+from magnet.training.teaching import Taught
 from magnet.training.validation import Validator
 
 _VALIDATIONS = 8  # in a long run; never more than one a checkpoint
@@ -44,8 +45,8 @@ class Keeper:
         self._start_dice = 0.0
         if plan.validation:
             # Where there are labels, they alone choose the threshold.
-            labelled = [example for example in plan.training if isinstance(example, Sample)]
-            voters = labelled or list(plan.training)
+            kind = Sample if plan.record.data else Taught
+            voters = [example for example in plan.training if isinstance(example, kind)]
             self._validator = Validator(plan.validation, voters, plan.spec)
         if self._validator and start:
             self._start_dice = self._validator.dice(start.network, start.spec.threshold)
