@@ -79,7 +79,7 @@ class Method:
 
 TUNED = Method(
     dice_weight=0.5,
-    piece_cost=35.0,
+    piece_cost=15.0,
     gradient_limit=1.0,
     uses_muon=True,
     weight_decay=0.05,
