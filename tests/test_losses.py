@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import torch
 
-from magnet.training.losses import needless_pieces
+from magnet.training.losses import Doubling, needless_pieces
 
 SURE = 20.0
 
@@ -47,3 +47,8 @@ def test_a_mesh_is_no_better_than_the_label(vessel):
     mesh = logits_of(np.indices((20, 30)).sum(0) % 2 == 0)
     assert needless_pieces(logits_of(vessel[0, 0] > 0), vessel).item() == pytest.approx(0, abs=1e-6)
     assert needless_pieces(mesh, vessel) >= 0
+
+
+def test_doubling_has_the_gradient_of_bilinear_scaling():
+    maps = torch.rand(2, 1, 3, 5, dtype=torch.float64, requires_grad=True)
+    assert torch.autograd.gradcheck(Doubling.apply, maps)

@@ -8,15 +8,38 @@ from magnet.training.recipes import Method
 
 _SMOOTHING = 1  # pixels, so that a batch without vessels has a Dice too
 _STEEPNESS = 1.5  # of the sigmoid that stands in for the threshold when pieces are counted
+_FAR_SHARE = 0.25  # of the further of the two pixels that bilinear doubling blends
 # East, then anticlockwise, as (row, column).
 _AROUND = ((0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1), (1, 0), (1, 1))
 
 
+class Doubling(torch.autograd.Function):
+    """Bilinear, to twice the size. torch's own gradient takes a tenth of a student's step."""
+
+    @staticmethod
+    def forward(context: object, maps: Tensor) -> Tensor:
+        return F.interpolate(maps, scale_factor=2.0, mode="bilinear")
+
+    @staticmethod
+    def backward(context: object, *gradients: Tensor) -> Tensor:
+        padded = F.pad(gradients[0], [1] * 4, "replicate")
+        return _gather_rows(_gather_rows(padded).mT).mT
+
+
+def _gather_rows(padded: Tensor) -> Tensor:
+    """Doubling spreads each row over four: two that lie near it, and two further off."""
+    near = padded[..., 1:-1:2, :] + padded[..., 2:-1:2, :]
+    far = padded[..., :-2:2, :] + padded[..., 3::2, :]
+    return near.lerp_(far, _FAR_SHARE)
+
+
 def vessel_loss(logits: Tensor, labels: Tensor, method: Method, piece_share: float) -> Tensor:
-    """The labels may be finer than the logits."""
+    """The labels have the logits' resolution, or twice it."""
     working_pixels = logits.numel()
-    # Scaled back as the runtime scales them, so that it learns where in a pixel an edge lies.
-    logits = F.interpolate(logits.float(), labels.shape[2:], mode="bilinear")
+    logits = logits.float()
+    if labels.shape != logits.shape:
+        # Scaled back as the runtime scales them, so that it learns where in a pixel an edge lies.
+        logits = Doubling.apply(logits)
     cross_entropy = F.binary_cross_entropy_with_logits(logits, labels)
     dice = _soft_dice(logits.sigmoid(), labels)
     loss = cross_entropy + method.dice_weight * (1 - dice)
