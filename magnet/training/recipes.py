@@ -136,7 +136,7 @@ RECIPES = {
     "fast": Recipe(
         network=NetworkConfig((32, 64, 96), 4, head_width=0, drop_rate=0.0, variant=STUDENT),
         diameter=576,
-        sampling=AugmentedCrops(untouched=0.4),
+        sampling=AugmentedCrops(untouched=0.3),
         crop=256,
         batch=8,
         steps=20_000,
