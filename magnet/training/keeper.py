@@ -5,12 +5,14 @@ from pathlib import Path
 
 from torch import nn
 
+from magnet.io.datasets import Sample
 from magnet.model.finding import WEIGHTS_FILE
 from magnet.model.spec import ModelSpec
 from magnet.network.weights import write_tensors
 from magnet.training import checkpoints
 from magnet.training.learner import Learner
 from magnet.training.planning import Plan
+from magnet.training.teaching import Taught
 from magnet.training.validation import Validator
 
 _VALIDATIONS = 8  # in a long run; never more than one a checkpoint
@@ -42,7 +44,10 @@ class Keeper:
         self._validator = None
         self._start_dice = 0.0
         if plan.validation:
-            self._validator = Validator(plan.validation, list(plan.training), plan.spec)
+            # Where there are labels, they alone choose the threshold.
+            kind = Sample if plan.record.data else Taught
+            voters = [example for example in plan.training if isinstance(example, kind)]
+            self._validator = Validator(plan.validation, voters, plan.spec)
         if self._validator and start:
             self._start_dice = self._validator.dice(start.network, start.spec.threshold)
             self._progress.validations = self._progress.validations or ((0, self._start_dice),)

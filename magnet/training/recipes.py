@@ -2,19 +2,24 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from magnet.model.spec import NetworkConfig
+from magnet.model.spec import STUDENT, NetworkConfig
 
 PAPER_PATCHES = 104_800
 PAPER_EPOCHS = 100
 _PAPER_BATCHES = {"STARE": 64}  # other sets take the recipe's
 _GPU_BATCHES = 16  # a CPU's batch would leave a GPU idle
 
+# The student has too few levels to lend its widths to the paper's networks.
+_STRIDED_MAGNET = NetworkConfig((24, 32, 48, 64), stem_stride=4, head_width=8, drop_rate=0.0)
+
 _WARM_UP_STEPS = 30
 _FALLING_SHARE = 0.7  # of the budget
 _LAST_RATE = 0.01  # of the full learning rate
 _LEAST_AVERAGING = 0.004
+_STEPS_BEFORE_PIECES = 1000
+_STEPS_TO_FULL_PIECES = 2000  # after those
 
 
 @dataclass(frozen=True)
@@ -49,11 +54,20 @@ def newest_share(step: int, least: float = _LEAST_AVERAGING) -> float:
     return max(least, 10 / (step + 9))
 
 
+def piece_share(step: int) -> float:
+    """How much of its cost a piece has at `step`, in a run from random weights.
+
+    Early masks are noise, whose countless pieces would drown all else that there is to learn.
+    """
+    return min(max(step - _STEPS_BEFORE_PIECES, 0) / _STEPS_TO_FULL_PIECES, 1.0)
+
+
 @dataclass(frozen=True)
 class Method:
     """How a batch becomes new weights."""
 
     dice_weight: float  # of the Dice loss, beside cross-entropy
+    piece_cost: float  # a speck or a gap costs as much as this many wrong working pixels
     gradient_limit: float  # on the norm of all gradients
     uses_muon: bool  # for wide convolutions
     weight_decay: float
@@ -65,6 +79,7 @@ class Method:
 
 TUNED = Method(
     dice_weight=0.5,
+    piece_cost=15.0,
     gradient_limit=1.0,
     uses_muon=True,
     weight_decay=0.05,
@@ -75,6 +90,7 @@ TUNED = Method(
 )
 PUBLISHED = Method(
     dice_weight=0.0,
+    piece_cost=0.0,
     gradient_limit=math.inf,
     uses_muon=False,
     weight_decay=0.0,
@@ -99,6 +115,13 @@ class Recipe:
     method: Method = TUNED
     validates: bool = True  # or else it trains on every photograph, and keeps a fixed threshold
 
+    def network_as(self, variant: str | None) -> NetworkConfig:
+        """One of the paper's networks in place of its own."""
+        if variant is None:
+            return self.network
+        shape = _STRIDED_MAGNET if self.network.is_student else self.network
+        return replace(shape, variant=variant)
+
 
 RECIPES = {
     "base": Recipe(
@@ -111,12 +134,12 @@ RECIPES = {
         learning_rate=3e-3,
     ),
     "fast": Recipe(
-        network=NetworkConfig((24, 32, 48, 64), stem_stride=4, head_width=8, drop_rate=0.0),
+        network=NetworkConfig((32, 64, 96), 4, head_width=0, drop_rate=0.0, variant=STUDENT),
         diameter=576,
-        sampling=AugmentedCrops(),
+        sampling=AugmentedCrops(untouched=0.3),
         crop=256,
-        batch=4,
-        steps=24_000,
+        batch=8,
+        steps=20_000,
         learning_rate=4e-3,
     ),
     "paper": Recipe(
