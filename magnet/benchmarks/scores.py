@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict, astuple, dataclass, fields
 
+import cv2
 import numpy as np
 
 from magnet.morphometry.centrelines import Centrelines
@@ -10,6 +11,7 @@ from magnet.morphometry.centrelines import Centrelines
 _RESAMPLES = 1000
 _RESAMPLING_ROUNDS = 20  # each holds its share of the pooled tallies in memory
 _ROC_POINTS = 100
+_BAND = 100_000  # pixels at a time, which stay in the processor's cache
 # A float's leading bits rank it: 256 levels for each doubling of the odds, from 2^-26 to 2^26.
 _SHIFT = 15
 _TINY = np.float32(2.0**-26)
@@ -112,6 +114,11 @@ def _share_above(histogram: np.ndarray) -> np.ndarray:
 
 
 def _histogram(probability: np.ndarray) -> np.ndarray:
-    odds = probability / (1 - probability + _TINY)
-    counts = np.bincount(odds.view(np.int32) >> _SHIFT, minlength=_CEILING + 1)
-    return np.concatenate([[counts[: _FLOOR + 1].sum()], counts[_FLOOR + 1 :]])
+    counts = np.zeros(_LEVELS, int)
+    for start in range(0, len(probability), _BAND):
+        band = probability[start : start + _BAND]
+        odds = band / (1 - band + _TINY)
+        ranks = np.maximum(odds, _TINY).view(np.int32) >> _SHIFT
+        levels = (ranks - _FLOOR).astype(np.uint16)
+        counts += cv2.calcHist([levels], [0], None, [_LEVELS], [0, _LEVELS]).ravel().astype(int)
+    return counts

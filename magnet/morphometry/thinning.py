@@ -25,7 +25,7 @@ def thin(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     pixels = np.pad(mask, 1).view(np.uint8).ravel()  # a pixel is known by its place in this
     offsets = np.array([row * width + column for row, column in _AROUND])
     rules = _rules()
-    scratch = np.empty(len(pixels), np.int32)
+    is_listed = np.zeros(len(pixels), bool)
 
     vessel = np.flatnonzero(pixels.view(bool))
     waiting = vessel[_codes(pixels, vessel, offsets) != _SURROUNDED]
@@ -35,10 +35,8 @@ def thin(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         goes = rules[turn % 2][_codes(pixels, waiting, offsets)]
         removed = waiting[goes]
         pixels[removed] = 0
-        beside = (removed[:, None] + offsets).ravel()
-        beside = beside[pixels[beside] > 0]
-        still_there = owed_a_turn[pixels[owed_a_turn] > 0]
-        waiting = _without_repeats(np.concatenate([still_there, beside]), scratch)
+        beside = _each_once([removed + offset for offset in offsets], pixels, is_listed)
+        waiting = _each_once([owed_a_turn, beside], pixels, is_listed)
         owed_a_turn = beside
         turn += 1
     rows, columns = np.divmod(np.flatnonzero(pixels.view(bool)), width)
@@ -46,17 +44,27 @@ def thin(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _codes(pixels: np.ndarray, places: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    first = offsets.min()
+    corners = places + first  # so that each neighbour is the same index into a later part
     codes = np.zeros(len(places), np.uint8)
     for bit, offset in enumerate(offsets):
-        codes |= pixels[places + offset] << bit
+        codes |= pixels[offset - first :].take(corners) << bit
     return codes
 
 
-def _without_repeats(places: np.ndarray, scratch: np.ndarray) -> np.ndarray:
-    """Of the repeats of one place, only the last to write there reads its own number back."""
-    numbers = np.arange(len(places))
-    scratch[places] = numbers
-    return places[scratch[places] == numbers]
+def _each_once(groups: list[np.ndarray], pixels: np.ndarray, is_listed: np.ndarray) -> np.ndarray:
+    """The groups' places that are still vessel. No group repeats a place within itself.
+
+    `is_listed` is all false, and is left so.
+    """
+    listed = []
+    for places in groups:
+        new = places[pixels.view(bool).take(places) & ~is_listed.take(places)]
+        is_listed[new] = True
+        listed.append(new)
+    together = np.concatenate(listed)
+    is_listed[together] = False
+    return together
 
 
 def _rules() -> _Rules:
