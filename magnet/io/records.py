@@ -125,8 +125,9 @@ def _read_first_that_fits(kinds: tuple[Any, ...], value: Any) -> Any:
         try:
             return _reader_of(kind)(value)
         except RecordError as fault:
-            faults.append(fault)
-    raise faults[0]
+            # Its words only: the error itself would keep every caller's frame alive.
+            faults.append(str(fault))
+    raise RecordError(faults[0])
 
 
 def _read_mapping(kind: Any, value: Any) -> dict[str, Any]:
