@@ -21,17 +21,17 @@ def open_model(source: Source, request: Request) -> Loaded:
     narrows = request.precision == "bf16" or (request.precision == "fp16" and has_fp32)
     stored_precision = "fp32" if narrows else request.precision
     graph = bundle.graph("network", stored_precision, "cpu")
-    backend = open_graph(graph, request.precision, request.threads, cached=True)
+    backend = open_graph(graph, request.precision, request.threads, is_deployed=True)
     return Loaded(backend, request.adapt(bundle.spec), bundle.checksum, len(graph))
 
 
 def open_graph(
-    graph: bytes | Path, precision: str, threads: int, cached: bool = False
+    graph: bytes | Path, precision: str, threads: int, is_deployed: bool = False
 ) -> GraphBackend:
     _require_openvino()
     from magnet.runtime.backends.openvino.cpu import OpenVinoBackend
 
-    return OpenVinoBackend(graph, precision, threads, cached)
+    return OpenVinoBackend(graph, precision, threads, is_deployed)
 
 
 def _require_openvino() -> None:

@@ -7,10 +7,11 @@ import numpy as np
 
 from magnet.errors import BackendError
 from magnet.files import sha256
-from magnet.runtime.backends.openvino import cache
+from magnet.runtime.backends.openvino import cache, shuffle
 from magnet.runtime.backends.protocol import check_logits_shape
 from magnet.runtime.backends.shapes import Shape, ShapeCache
 from magnet.runtime.cpu import cpu_flags
+from magnet.version import __version__
 
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"  # read at import
 
@@ -21,10 +22,17 @@ _KEPT_SHAPES = 4  # the square canvas, the flat one upright and turned, and a ba
 
 
 class OpenVinoBackend:
-    name, device, lanes = "openvino", "cpu", 1
+    name = "openvino"
+    device = "cpu"
+    lanes = 1
 
-    def __init__(self, graph: bytes | Path, precision: str, threads: int, cached: bool) -> None:
-        self.precision, self._graph, self._cached = precision, graph, cached
+    def __init__(
+        self, graph: bytes | Path, precision: str, threads: int, is_deployed: bool
+    ) -> None:
+        """A deployed network serves `infer` alone, and is cached on disk once compiled."""
+        self.precision = precision
+        self._graph = graph
+        self._is_deployed = is_deployed
         self._core = ov.Core()
         abilities = self._core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
         if precision.upper() not in abilities:
@@ -35,15 +43,22 @@ class OpenVinoBackend:
             "PERFORMANCE_HINT": "LATENCY",
             "ENABLE_CPU_PINNING": False,  # pinned processes would all pick the same cores
         }
-        # A compiled model suits only the release and the instructions that it was compiled for.
+        # A compiled model suits only the releases and the instructions that it was compiled for.
         limits = [os.environ.get(name) for name in ("ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA")]
         cpu = self._core.get_property("CPU", "FULL_DEVICE_NAME"), cpu_flags(), abilities, limits
-        self._key = isinstance(graph, bytes) and sha256(graph), ov.get_version(), cpu, self._config
+        checksum = sha256(graph) if isinstance(graph, bytes) else None
+        self._key = checksum, __version__, ov.get_version(), cpu, self._config
         self._requests = ShapeCache(self._request, kept=_KEPT_SHAPES)
 
     def infer(self, batch: np.ndarray) -> np.ndarray:
-        request, logits = self._requests.get(batch.shape), np.empty(batch.shape, np.float32)
-        check_logits_shape(request.get_output_tensor().shape, batch.shape)
+        request = self._requests.get(batch.shape)
+        output_shape = tuple(request.get_output_tensor().shape)
+        side = shuffle.block_side(output_shape, batch.shape) if self._is_deployed else None
+        if side:
+            outputs = request.infer(batch, share_inputs=batch.flags.writeable, share_outputs=True)
+            return shuffle.shuffle(outputs[0], side)
+        check_logits_shape(output_shape, batch.shape)
+        logits = np.empty(batch.shape, np.float32)
         request.set_output_tensor(ov.Tensor(logits, shared_memory=True))  # spares a copy
         request.infer(batch, share_inputs=batch.flags.writeable, share_outputs=True)
         return logits
@@ -63,16 +78,18 @@ class OpenVinoBackend:
 
     def _request(self, shape: Shape) -> ov.InferRequest:
         key = repr((*self._key, shape))
-        if self._cached and (blob := cache.read(key)):
+        if self._is_deployed and (blob := cache.read(key)):
             return self._core.import_model(blob, "CPU", self._config).create_infer_request()
         compiled = self._compile(shape)
-        if self._cached:
+        if self._is_deployed:
             cache.write(key, compiled.export_model().getvalue())
         return compiled.create_infer_request()
 
     def _compile(self, shape: Shape) -> ov.CompiledModel:
         model = self._core.read_model(self._graph)
         model.reshape(list(shape))
+        if self._is_deployed:
+            shuffle.leave_out_shuffle(model, ov.opset13)
         compiled = self._core.compile_model(model, "CPU", self._config)
         floats = compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name()
         if floats != _FLOAT_TYPES[self.precision]:
