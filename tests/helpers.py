@@ -1,8 +1,10 @@
 import importlib.util
 import json
+import os
 import subprocess
 import sys
 from io import BytesIO
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -38,6 +40,18 @@ def python_without(modules, code, **options):
     prelude = f"import sys; sys.modules.update(dict.fromkeys({modules!r}))\n"
     command = [sys.executable, "-c", prelude + code]
     return subprocess.run(command, capture_output=True, text=True, **options)
+
+
+def from_git(*arguments):
+    """What a git command prints about an earlier release."""
+    done = subprocess.run(
+        ["git", "-C", Path(__file__).parent.parent, *arguments], capture_output=True
+    )
+    if done.returncode and os.environ.get("CI"):
+        pytest.fail(f"CI needs the whole git history: {done.stderr.decode()}")
+    if done.returncode:
+        pytest.skip("this copy has no git history")
+    return done.stdout
 
 
 def records(folder):

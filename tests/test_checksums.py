@@ -1,6 +1,7 @@
 """Whatever decides a result is checked."""
 
 import json
+import re
 import shutil
 
 import numpy as np
@@ -26,9 +27,9 @@ def bundle(tmp_path):
     [
         lambda data: data[:500_000] + bytes(65536) + data[565_536:],
         lambda data: data[:-1] + bytes([data[-1] ^ 1]),
-        lambda data: data.replace(b'threshold\\": 0.45', b'threshold\\": 0.15'),
+        lambda data: re.sub(rb'(threshold\\": 0\.)\d', rb"\g<1>1", data),
         lambda data: data.replace(b'\\"sha256', b'\\"sha257'),
-        lambda data: data.replace(b'version\\": 3', b'version\\": 2'),
+        lambda data: data.replace(b'version\\": 4', b'version\\": 2'),
     ],
 )
 def test_damaged_weights_are_refused(tmp_path, damage):

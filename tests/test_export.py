@@ -7,11 +7,12 @@ import numpy as np
 import onnx
 import pytest
 import torch
-from helpers import RUNTIMES, dice, magnet, report
+from helpers import RUNTIMES, dice, from_git, magnet, report
 from safetensors.torch import save
 
 from magnet import ParityError, Segmenter
 from magnet.export.checks import check_pipeline
+from magnet.export.networks import NetworkMaker
 from magnet.export.tracing import trace
 from magnet.files import sha256
 from magnet.io.images import read_image, write_image
@@ -26,8 +27,10 @@ from magnet.runtime.backends.graphs import installed_runtimes, open_graph
 
 
 def weights_at(path, change=lambda tensors: None):
-    """The `fast` weights at a diameter that keeps an export short."""
-    tensors, spec = read_tensors(find_model("fast").weights)
+    """Release 0.3.0's `fast`, a small MAG-Net, at a diameter that keeps an export short."""
+    path.write_bytes(from_git("show", "b6456e2:magnet/weights/fast.safetensors"))
+    tensors, spec = read_tensors(path)
+    tensors = {name: tensor.clone() for name, tensor in tensors.items()}
     change(tensors)
     write_tensors(
         path, tensors, replace(spec, preprocessing=replace(spec.preprocessing, diameter=448))
@@ -147,12 +150,23 @@ def test_bad_calibration_leaves_no_bundle(tmp_path):
     assert {path.name for path in tmp_path.iterdir()} == {"calib", "w.safetensors"}
 
 
-def test_fp16_near_overflow_leaves_no_bundle(tmp_path):
-    def inflate(tensors):  # the same function, through one very large tensor
-        for key in ("weight", "bias"):
-            tensors[f"bottleneck.0.1.{key}"] *= 8000
-        tensors["bottleneck.1.0.weight"] /= 8000
+def inflate(tensors):
+    """The same function, through one very large tensor."""
+    for key in ("weight", "bias"):
+        tensors[f"bottleneck.0.1.{key}"] *= 8000
+    tensors["bottleneck.1.0.weight"] /= 8000
 
+
+def test_near_overflow_the_gpus_int8_keeps_fp32_for_the_rest(exported, tmp_path):
+    network, spec = load_network(weights_at(tmp_path / "w.safetensors", inflate))
+    bundle = Bundle(exported / "bundle")
+    images = [next(bundle.references()).image]
+    graph = NetworkMaker(network, spec, images, print).gpu_int8(bundle.manifest.calibration).graph
+    types = {item.data_type for item in graph.initializer}
+    assert onnx.TensorProto.INT8 in types and onnx.TensorProto.FLOAT16 not in types
+
+
+def test_fp16_near_overflow_leaves_no_bundle(tmp_path):
     weights = weights_at(tmp_path / "w.safetensors", inflate)
     output = magnet("export", weights, "-o", tmp_path / "bundle", "--precision", "fp16", status=1)
     assert "bottleneck.0" in output and "within 4x of overflow" in output

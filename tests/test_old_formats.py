@@ -7,13 +7,13 @@ import shutil
 import subprocess
 import sys
 import tarfile
-from pathlib import Path
 
 import pytest
-from helpers import dice, magnet, records, write_set
+from helpers import dice, from_git, magnet, records, report, write_set
 
 from magnet import Segmenter, check
 from magnet.export.calibration import shipped_calibration
+from magnet.model.finding import SHIPPED
 from magnet.network.weights import load_network, network_checksum, read_tensors
 
 # By release: the commit, a recipe that has changed since, that run's arguments and its stem stride.
@@ -21,6 +21,7 @@ RELEASES = {
     "0.1.0": ("f5a769f", "fast", 'recipe="fast", steps=2', 2),
     "0.2.0": ("8e9d8d9", "base", 'Options("base", steps=2, diameter=192)', 1),
     "0.3.0": ("b6456e2", "base", 'Options("base", steps=2, diameter=192)', 1),
+    "0.4.0": ("e6d8c8b", "fast", 'Options("fast", steps=2, diameter=192)', 4),
 }
 
 
@@ -31,13 +32,9 @@ def release(request):
 
 @pytest.fixture(scope="module")
 def released(release, tmp_path_factory):
-    command = ["git", "-C", Path(__file__).parent.parent, "archive", release[0], "magnet"]
-    done, folder = subprocess.run(command, capture_output=True), tmp_path_factory.mktemp("old")
-    if done.returncode and os.environ.get("CI"):
-        pytest.fail(f"CI needs the whole git history, and commit {release[0]} is missing")
-    if done.returncode:
-        pytest.skip("this copy has no git history")
-    with tarfile.open(fileobj=io.BytesIO(done.stdout)) as archive:
+    stored = from_git("archive", release[0], "magnet")
+    folder = tmp_path_factory.mktemp("old")
+    with tarfile.open(fileobj=io.BytesIO(stored)) as archive:
         archive.extractall(folder, filter="data")
     return folder
 
@@ -89,17 +86,21 @@ def test_an_output_folder_resumes_and_its_report_is_kept(released, tmp_path, eye
     has_checksums = "outputs_sha256" in records(out)[0]
     (out / "b.jpg.mask.png").write_text("corrected")
     page = (out / "report.html").read_bytes()
+    names_its_subject = "subject" in report(out)
     for words in commands:
         magnet(*words)
     # Without a checksum, nothing shows that a mask was not corrected too.
     first = "a.jpg.mask.png" if has_checksums else "a.jpg.2.mask.png"
     assert [record["mask"] for record in records(out)] == [first, "b.jpg.2.mask.png"]
     assert (out / "b.jpg.mask.png").read_text() == "corrected"
-    assert (out / "report.2.html").read_bytes() == page
+    # A report that names its subject is replaced by the next one on that subject.
+    assert names_its_subject or (out / "report.2.html").read_bytes() == page
     assert "2 were already done" in magnet(*commands[0])
 
 
 @pytest.mark.parametrize("release", [RELEASES["0.3.0"]], scope="module")
-def test_a_copy_of_shipped_weights_still_finds_its_int8_table(released):
-    network, spec = load_network(released / "magnet" / "weights" / "fast.safetensors")
-    assert shipped_calibration(network_checksum(network, spec)).ranges
+@pytest.mark.parametrize("name", SHIPPED)
+def test_a_copy_of_shipped_weights_still_finds_its_int8_table(released, name):
+    network, spec = load_network(released / "magnet" / "weights" / f"{name}.safetensors")
+    calibration = shipped_calibration(network_checksum(network, spec))
+    assert calibration.ranges and calibration.gpu_ranges

@@ -42,7 +42,7 @@ def test_the_files_have_the_types_that_their_names_promise(name):
     assert constants("model.fp16.onnx")["head.weight/fp16"].dtype == np.float16
     int8 = constants("model.int8.onnx")
     zeros = [value for key, value in int8.items() if key.endswith("/zero")]
-    assert len(zeros) > 50
+    assert len(zeros) > {"base": 50, "fast": 20}[name]
     assert all(value.dtype == np.int8 and not value.any() for value in zeros)
     for weights, limit in ((int8, 127), (constants("cpu.int8.onnx"), 63)):
         assert max(np.abs(v).max() for v in weights.values() if v.dtype == np.int8) == limit
