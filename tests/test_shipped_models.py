@@ -64,10 +64,12 @@ def test_calibration_saw_only_training_photographs(data, name):
     [
         ("base", "CHASE_DB1", "test", 8, 0.815),
         ("base", "HRF", "test", 30, 0.80),
-        ("base", "STARE", "all", 20, 0.81),
-        ("fast", "CHASE_DB1", "test", 8, 0.80),
+        ("base", "RefinedIDRiD", "test", 10, 0.785),
+        ("base", "STARE", "all", 20, 0.815),
+        ("fast", "CHASE_DB1", "test", 8, 0.805),
         ("fast", "HRF", "test", 30, 0.76),
-        ("fast", "STARE", "all", 20, 0.79),
+        ("fast", "RefinedIDRiD", "test", 10, 0.775),
+        ("fast", "STARE", "all", 20, 0.815),
     ],
 )
 def test_dice_floors(data, tmp_path, name, folder, split, count, floor):
