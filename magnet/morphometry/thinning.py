@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 # East, then anticlockwise, as (row, column). A neighbourhood's code has a bit for each.
-_AROUND = ((0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1), (1, 0), (1, 1))
+AROUND = ((0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1), (1, 0), (1, 1))
 _SURROUNDED = 0b11111111
 
 
@@ -23,7 +23,7 @@ def thin(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """
     width = mask.shape[1] + 2
     pixels = np.pad(mask, 1).view(np.uint8).ravel()  # a pixel is known by its place in this
-    offsets = np.array([row * width + column for row, column in _AROUND])
+    offsets = np.array([row * width + column for row, column in AROUND])
     rules = _rules()
     is_listed = np.zeros(len(pixels), bool)
 
@@ -69,7 +69,7 @@ def _each_once(groups: list[np.ndarray], pixels: np.ndarray, is_listed: np.ndarr
 
 def _rules() -> _Rules:
     codes = np.arange(_SURROUNDED + 1)
-    around = np.array([codes >> bit & 1 for bit in range(len(_AROUND))], bool)
+    around = np.array([codes >> bit & 1 for bit in range(len(AROUND))], bool)
     east, north_east, north, north_west, west, south_west, south, south_east = around
     sides = around[::2]
     corners = around[1::2]

@@ -4,13 +4,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from magnet.morphometry.thinning import AROUND
 from magnet.training.recipes import Method
 
 _SMOOTHING = 1  # pixels, so that a batch without vessels has a Dice too
 _STEEPNESS = 1.5  # of the sigmoid that stands in for the threshold when pieces are counted
 _FAR_SHARE = 0.25  # of the further of the two pixels that bilinear doubling blends
-# East, then anticlockwise, as (row, column).
-_AROUND = ((0, 1), (-1, 1), (-1, 0), (-1, -1), (0, -1), (1, -1), (1, 0), (1, 1))
 
 
 class Doubling(torch.autograd.Function):
@@ -67,7 +66,7 @@ def _pieces_gained(logits: Tensor) -> Tensor:
     """What each pixel adds to the count as it joins the mask: 1 at a peak, -1 at a saddle."""
     centre = _shifted(logits, 0, 0)
     lower = []
-    for offset in _AROUND:
+    for offset in AROUND:
         neighbour = _shifted(logits, *offset)
         # Of two equal pixels, the later one in reading order counts as the lower.
         lower.append(neighbour <= centre if offset > (0, 0) else neighbour < centre)
@@ -75,8 +74,8 @@ def _pieces_gained(logits: Tensor) -> Tensor:
     # Yokoi's connectivity number: the separate runs of higher pixels around this one.
     runs = torch.zeros_like(centre, dtype=torch.int8)
     is_peak = torch.ones_like(centre, dtype=torch.bool)
-    for side in range(0, len(_AROUND), 2):
-        corner_and_next = lower[side + 1] & lower[(side + 2) % len(_AROUND)]
+    for side in range(0, len(AROUND), 2):
+        corner_and_next = lower[side + 1] & lower[(side + 2) % len(AROUND)]
         runs += lower[side] & ~corner_and_next
         is_peak &= lower[side] & corner_and_next
     ends_joined = (runs - 1).clamp_min(0)
